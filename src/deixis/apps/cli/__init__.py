@@ -1,0 +1,61 @@
+"""The `deixis` program. Each command imports what it needs when it runs, so that help is instant."""
+
+import logging
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from deixis import DeixisError, __version__
+from deixis.apps.cli import data, evaluate, extract, train, translate
+from deixis.core.report import console, log
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    translate.translate,
+    translate.score,
+    evaluate.evaluate,
+    train.train,
+    train.recipes,
+    extract.extract,
+    data.data,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"deixis {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Machine translation that uses context."""
+
+
+class _ToConsole(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        console.print(("Notice: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def main(arguments: list[str] | None = None) -> None:
+    handler = _ToConsole()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        app(arguments, prog_name="deixis")
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (DeixisError, OSError) as error:
+        console.print(f"Error: {error}")
+        sys.exit(2)
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)

@@ -1,0 +1,58 @@
+"""Options that several commands share, and where their results go."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from deixis.core.files import write_bytes
+
+Models = Annotated[
+    list[str] | None, Option("--model", "-m", metavar="FOLDER", help="A model. Repeat it for an ensemble.")
+]
+Input = Annotated[Path | None, Option("--input", "-i", help="Lines or JSON Lines, plain or .gz.")]
+Output = Annotated[Path | None, Option("--output", "-o", help="Write here, not to standard output.")]
+Target = Annotated[Path | None, Option(help="The translations, one a line.")]
+Format = Annotated[str | None, Option("--format", help="lines or jsonl. By default the extension decides.")]
+Encoding = Annotated[str, Option(help="Of the input files, such as cp1252. Output is UTF-8.")]
+From = Annotated[str | None, Option("--from", metavar="CODE", help="The source language, such as en.")]
+To = Annotated[str | None, Option("--to", metavar="CODE", help="The target language, such as de.")]
+Images = Annotated[Path | None, Option(help="The folder that holds the pictures.")]
+ImageList = Annotated[Path | None, Option(help="Each line's picture, by name. A blank line has none.")]
+Features = Annotated[Path | None, Option(help="A store from `deixis extract`, or a .npy file with a row a line.")]
+Docids = Annotated[Path | None, Option(help="Each line's document, by name.")]
+Context = Annotated[str, Option(metavar="MODE", help="auto, trained or none.")]
+NoContext = Annotated[bool, Option("--no-context", help="The same as --context none.")]
+SkipBad = Annotated[bool, Option("--skip-bad", help="Go on without a picture that is missing or broken.")]
+BatchSize = Annotated[int, Option(min=1, help="Sentences at once.")]
+Precision = Annotated[str, Option(help="float32, bfloat16, or auto: bfloat16 where the hardware has it.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Threads = Annotated[int | None, Option(min=1, help="CPU threads. By default, one a core.")]
+Json = Annotated[bool, Option("--json", help="Write JSON, for scripts.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
+Resume = Annotated[bool, Option("--resume", help="Go on from where an interrupted run stopped.")]
+
+
+def start_torch(threads: int | None) -> None:
+    import torch
+
+    from deixis.core.hardware import keep_freed_memory
+
+    keep_freed_memory()
+    if threads:
+        torch.set_num_threads(threads)
+
+
+def write_lines(lines: Iterable[str], output: Path | None) -> None:
+    text = "".join(f"{line}\n" for line in lines)
+    if output is None or output == Path("-"):
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    elif output.suffix.lower() == ".gz":
+        import gzip
+
+        write_bytes(output, gzip.compress(text.encode(), mtime=0))
+    else:
+        write_bytes(output, text.encode())

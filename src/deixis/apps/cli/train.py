@@ -1,0 +1,104 @@
+"""`deixis train` and `deixis recipes`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from deixis.apps.cli import options
+from deixis.core.errors import DeixisError
+from deixis.core.report import log
+
+
+def train(
+    out: Annotated[Path, Option(help="The model folder to write.")],
+    recipe: Annotated[
+        str | None, Argument(help="A shipped name or a TOML file. Without one, the model is sized to the corpus.")
+    ] = None,
+    data: Annotated[Path | None, Option(help="The folder that holds the recipe's data sets.")] = None,
+    source: Annotated[Path | None, Option("--source", "--input", "-i", help="Source lines, or JSON Lines.")] = None,
+    target: options.Target = None,
+    images: options.Images = None,
+    image_list: options.ImageList = None,
+    features: options.Features = None,
+    docids: options.Docids = None,
+    valid_source: Annotated[
+        Path | None, Option(help="Validation lines or JSON Lines. By default some pairs are held out.")
+    ] = None,
+    valid_target: Annotated[Path | None, Option(help="As --target, for validation.")] = None,
+    valid_image_list: Annotated[Path | None, Option(help="As --image-list, for validation.")] = None,
+    valid_features: Annotated[Path | None, Option(help="As --features, if that does not cover validation.")] = None,
+    from_: options.From = None,
+    to: options.To = None,
+    encoder: Annotated[str | None, Option(help="The picture encoder. By default microsoft/resnet-50.")] = None,
+    init: Annotated[Path | None, Option(help="A model folder to start from.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="By default the recipe's, or 1.")] = None,
+    settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a recipe key.")] = None,
+    encoding: Annotated[str | None, Option(help="Of the input files, such as cp1252.")] = None,
+    skip_bad: options.SkipBad = False,
+    resume: options.Resume = False,
+    overwrite: options.Overwrite = False,
+    device: options.Device = "auto",
+    threads: options.Threads = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train a translator on parallel text, with or without pictures."""
+    options.start_torch(threads)
+    from deixis.core.config import assign, merge
+    from deixis.training import run
+    from deixis.training.monitor import describe
+    from deixis.training.plan import plan
+    from deixis.training.recipe import Recipe
+
+    run.check_folder(out, resume, overwrite)
+    train_files = _given(
+        source=source, target=target, images=images, image_list=image_list, features=features, docids=docids
+    )
+    valid_files = _given(source=valid_source, target=valid_target, image_list=valid_image_list, features=valid_features)
+    if valid_source or (recipe and not source and (features or images)):  # validation shares the pictures' home
+        store = features if features and features.is_dir() else None
+        valid_files = _given(images=images, features=store) | valid_files
+    choices = _given(
+        seed=seed,
+        training=_given(init=init),
+        data=_given(
+            train=train_files,
+            valid=valid_files,
+            source_language=from_,
+            target_language=to,
+            picture_encoder=encoder,
+            encoding=encoding,
+            skip_bad=skip_bad or None,
+        ),
+    )
+    if resume and not recipe and not source:
+        if (stored := run.stored_recipe(out)) is None:
+            raise DeixisError(f"{out} holds no run to resume. Check --out, or give the whole command again.")
+        planned = Recipe.parse(assign(merge(stored, choices), settings or ()), "--set")
+    else:
+        planned = plan(recipe, data, choices, settings or ())
+    try:
+        summary = run.train(planned, out, resume=resume, overwrite=overwrite, device=device)
+    except KeyboardInterrupt:
+        log.info("Interrupted. To go on, run the same command with --resume.")
+        raise
+    summary.pop("history")
+    print(json.dumps(summary) if as_json else f"{out}: validation {describe(summary['valid'])}")
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    """Without the options that were left out. Paths on the command line are relative to the shell."""
+    given = {key: value for key, value in values.items() if value is not None and value != {}}
+    return {key: value.absolute() if isinstance(value, Path) else value for key, value in given.items()}
+
+
+def recipes(name: Annotated[str | None, Argument(help="Print this recipe's file.")] = None) -> None:
+    """List the shipped recipes, or print one."""
+    from deixis.training.recipe_files import find_recipe, read_recipe, shipped_recipes
+
+    if name:
+        print(find_recipe(name).read_text(encoding="utf-8"), end="")
+        return
+    for shipped, path in shipped_recipes().items():
+        print(f"{shipped:<20}{read_recipe(path)['description']}")

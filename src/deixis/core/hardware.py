@@ -1,0 +1,48 @@
+"""Choosing the device and the number format from the machine."""
+
+import ctypes
+import platform
+
+import torch
+
+from deixis.core.errors import DeixisError, check_choice
+
+_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    kind, _, index = name.partition(":")
+    check_choice("device", kind, ["auto", "cpu", "cuda"])
+    if kind == "cpu":
+        return torch.device("cpu")
+    if not (index or "0").isdigit() or int(index or 0) >= torch.cuda.device_count():
+        raise DeixisError(f"PyTorch sees no device '{name}' here. Use --device cpu.")
+    return torch.device(name)
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether bfloat16 products run in hardware. Emulated, they are far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
+def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
+    check_choice("precision", precision, ["auto", *_DTYPES])
+    if precision == "auto":
+        return torch.bfloat16 if has_fast_bfloat16(device) else torch.float32
+    return _DTYPES[precision]
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed tensors' memory. By default each large one is mapped and faulted in anew.
+
+    This changes the whole process, so only programs call it, never library code.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_threshold, 32 << 20)
+        mallopt(trim_threshold, 512 << 20)

@@ -1,0 +1,102 @@
+"""The tensor types that models, fusions and search pass to each other.
+
+Shapes: B sentences, K hypotheses a sentence, L/S/T positions, V vocabulary entries.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True, slots=True)
+class Seq:
+    """Padded sequences. Real positions come first; masked values never affect an output."""
+
+    values: Tensor  # [B, L, ...]
+    mask: Tensor  # [B, L], true where real
+
+    @staticmethod
+    def pad(rows: Sequence[np.ndarray]) -> Seq:
+        lengths = np.array([len(row) for row in rows])
+        mask = np.arange(max(lengths.max(), 1)) < lengths[:, None]
+        joined = np.concatenate(rows)
+        values = np.zeros(mask.shape + joined.shape[1:], joined.dtype)
+        values[mask] = joined
+        return Seq(torch.from_numpy(values), torch.from_numpy(mask))
+
+    @staticmethod
+    def full(values: Tensor) -> Seq:
+        return Seq(values, values.new_ones(values.shape[:2], dtype=torch.bool))
+
+    @property
+    def lengths(self) -> Tensor:
+        return self.mask.sum(1)
+
+    def with_values(self, values: Tensor) -> Seq:
+        return Seq(values, self.mask)
+
+    def zeroed(self) -> Tensor:
+        """The values with zeros in all padding, whatever it held."""
+        return torch.where(self.mask.view(*self.mask.shape, *[1] * (self.values.dim() - 2)), self.values, 0)
+
+    def mean(self) -> Tensor:
+        """[B, L, D] -> [B, D]; zero for an empty row."""
+        return self.zeroed().sum(1) / self.lengths.clamp(min=1)[:, None]
+
+    def last(self) -> Tensor:
+        """[B, L, D] -> [B, D], at each row's true end."""
+        return self.values[torch.arange(len(self.mask), device=self.mask.device), self.lengths - 1]
+
+    def to(self, device: torch.device) -> Seq:
+        return Seq(self.values.to(device), self.mask.to(device))
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    source: Seq  # ids [B, S], ending in the end token
+    target: Seq | None = None  # ids [B, T], ending in the end token
+    context: dict[str, Seq] = field(default_factory=dict)  # stream -> [B, L, width]
+
+    def to(self, device: torch.device) -> Batch:
+        context = {stream: seq.to(device) for stream, seq in self.context.items()}
+        return Batch(self.source.to(device), self.target.to(device) if self.target else None, context)
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """All that decoding remembers. Modules hold parameters, never request data."""
+
+    fixed: dict[str, Tensor]  # [B, ...]: never tiled or reordered
+    carry: dict[str, Tensor]  # [B * K, ...]: a sentence's hypotheses are adjacent
+
+    def follow(self, parents: Tensor) -> State:
+        """Give each new hypothesis the carry of the row that it continues."""
+        return State(self.fixed, {name: rows.index_select(0, parents) for name, rows in self.carry.items()})
+
+    def keep(self, sentences: Tensor) -> State:
+        """Drop the fixed rows of finished sentences."""
+        return State({name: rows.index_select(0, sentences) for name, rows in self.fixed.items()}, self.carry)
+
+
+@dataclass(slots=True)
+class Trace:
+    """Collects named losses, which the trainer adds, and named attention maps."""
+
+    losses: dict[str, Tensor] = field(default_factory=dict)  # scalars, summed over the batch
+    maps: dict[str, Tensor] = field(default_factory=dict)  # [B, queries, keys]
+
+
+class Stepper(Protocol):
+    """All that search knows of a model."""
+
+    def start(self, batch: Batch) -> State:
+        """Encode the batch. The state holds one hypothesis a sentence."""
+
+    def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        """Read the last tokens [B, K] and give float32 log-probabilities [B, K, V] of the next."""

@@ -1,0 +1,1 @@
+"""Users' files to Examples, and Examples to batches of token ids."""

@@ -1,0 +1,55 @@
+"""Grouping segments of like length, and padding them into tensors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from deixis.core.example import Example
+from deixis.core.tensors import Batch, Seq
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    example: Example
+    source: np.ndarray  # ids, with the end token
+    target: np.ndarray | None = None
+
+
+def collate(rows: Sequence[Encoded], stream_widths: Mapping[str, int]) -> Batch:
+    context = {}
+    for stream, width in stream_widths.items():
+        absent = np.empty((0, width), np.float32)
+        context[stream] = Seq.pad([row.example.features.get(stream, absent).astype(np.float32) for row in rows])
+    targets = [row.target for row in rows if row.target is not None]
+    return Batch(_pad_ids([row.source for row in rows]), _pad_ids(targets) if targets else None, context)
+
+
+def _pad_ids(rows: Sequence[np.ndarray]) -> Seq:
+    padded = Seq.pad(rows)
+    return padded.with_values(padded.values.to(torch.long))
+
+
+def cut_by_tokens(order: np.ndarray, lengths: np.ndarray, tokens: int, rows: int | None = None) -> list[np.ndarray]:
+    """Cut `order` into runs of at most `tokens` padded tokens and `rows` rows. A longer row stands alone."""
+    cuts, start, longest = [], 0, 0
+    for position, length in enumerate(lengths[order].tolist()):
+        longest = max(longest, length)
+        if position > start and (longest * (position - start + 1) > tokens or position - start == rows):
+            cuts.append(position)
+            start, longest = position, length
+    return np.split(order, cuts) if len(order) else []
+
+
+def shuffled_batches(lengths: np.ndarray, tokens: int, random: np.random.Generator) -> list[np.ndarray]:
+    """One epoch of batches of row numbers, from source and target `lengths` [N, 2].
+
+    Their number does not depend on `random`, so a schedule knows its length in advance.
+    """
+    source, target = lengths.T
+    # Source lengths run up within one target length and down within the next, so neighbours stay alike.
+    order = np.lexsort((random.random(len(lengths)), np.where(target % 2, source, -source), target))
+    # A batch is sized by its targets, unless its sources are more than twice as long.
+    batches = cut_by_tokens(order, np.maximum(target, source // 2), tokens)
+    return [batches[index] for index in random.permutation(len(batches))]

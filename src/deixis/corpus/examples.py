@@ -1,0 +1,89 @@
+"""Joining a user's files into Examples."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from deixis.core.config import Config
+from deixis.core.errors import DeixisError, check_choice, check_counts
+from deixis.core.example import Example
+from deixis.corpus.jsonl import is_jsonl, read_records, required_text, text_field, to_example
+from deixis.corpus.lines import checked_text, name_of, raw_lines, read_lines
+from deixis.corpus.picture_names import PictureFinder
+
+
+class Files(Config):
+    """One corpus on disk. All but `images` and `features` have one line a segment."""
+
+    source: Path  # text, or JSON Lines
+    target: Path | None = None
+    images: Path | None = None  # the folder that picture names start from
+    image_list: Path | None = None
+    features: Path | None = None  # joined by `perception.attach`
+    docids: Path | None = None
+
+    def paths(self) -> dict[str, Path]:
+        return {key: path for key, path in self if path is not None}
+
+
+def read_examples(files: Files, encoding: str = "utf-8", form: str | None = None) -> list[Example]:
+    """One Example for every line, blank ones too. `form` is "lines" or "jsonl"; by default the name decides."""
+    form = form or ("jsonl" if is_jsonl(files.source) else "lines")
+    check_choice("format", form, ["lines", "jsonl"])
+    name = name_of(files.source)
+    if files.images and not files.images.is_dir():
+        raise DeixisError(f"{files.images} is not a folder. --images takes the folder that holds the pictures.")
+    if form == "jsonl":
+        examples = _read_jsonl(files, encoding)
+    elif files.images and not files.image_list:
+        raise DeixisError(f"--images needs --image-list: a file that names the picture of each line of {name}.")
+    else:
+        lines = read_lines(files.source, encoding)
+        examples = [Example(line, origin=f"{name}, line {number}") for number, line in enumerate(lines, 1)]
+
+    columns: dict[str, list] = {}
+    if files.target:
+        columns["target"] = read_lines(files.target, encoding)
+        check_counts(name, len(examples), files.target, len(columns["target"]))
+    if files.docids:
+        columns["document"] = [line or None for line in read_lines(files.docids, encoding)]
+        check_counts(name, len(examples), files.docids, len(columns["document"]))
+    if files.image_list:
+        columns["image"] = read_picture_list(files.image_list, files.images, encoding)
+        check_counts(name, len(examples), files.image_list, len(columns["image"]))
+    return [replace(one, **{key: column[row] for key, column in columns.items()}) for row, one in enumerate(examples)]
+
+
+def read_picture_list(path: Path, folder: Path | None, encoding: str) -> list[Path | None]:
+    """A blank line means no picture. Whether the files exist is checked by whoever needs them."""
+    finder = PictureFinder(folder or path.parent)
+    return [finder.find(name) if name.strip() else None for name in raw_lines(path, encoding)]
+
+
+def _read_jsonl(files: Files, encoding: str) -> list[Example]:
+    finder, examples = PictureFinder(files.images or files.source.parent), []
+    for origin, record in read_records(files.source, encoding):
+        if record is None:
+            examples.append(Example("", "", origin=origin))
+        else:
+            name = text_field(record, "image", origin) or ""
+            examples.append(to_example(record, origin, finder.find(name) if name.strip() else None))
+    return examples
+
+
+def targets_of(examples: list[Example]) -> list[str]:
+    for example in examples:
+        if example.target is None:
+            raise DeixisError(f"{example.origin}: no translation is given. Pass --target, or add a 'target' field.")
+    return [example.target or "" for example in examples]
+
+
+def examples_from_texts(texts: list[str]) -> list[Example]:
+    return [Example(checked_text(text, f"text {n}"), origin=f"text {n}") for n, text in enumerate(texts, 1)]
+
+
+def read_texts(path: Path, field: str, encoding: str = "utf-8") -> list[str]:
+    """The lines of a text file, or one field of each record of a JSON Lines file."""
+    if not is_jsonl(path):
+        return read_lines(path, encoding)
+    records = read_records(path, encoding)
+    return ["" if record is None else required_text(record, field, origin) for origin, record in records]

@@ -1,0 +1,75 @@
+"""JSON Lines: one object a segment."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from deixis.core.errors import DeixisError, suggest
+from deixis.core.example import Example
+from deixis.corpus.lines import clean, name_of, raw_lines
+
+MAX_DEPTH = 100
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]')
+
+
+def is_jsonl(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson", ".json"))
+
+
+def read_records(path: Path, encoding: str) -> Iterator[tuple[str, dict[str, Any] | None]]:
+    """Each line's place, for messages, and its object. A blank line gives None."""
+    for number, line in enumerate(raw_lines(path, encoding), 1):
+        origin = f"{name_of(path)}, line {number}"
+        yield origin, parse_object(line, origin) if line.strip() else None
+
+
+def parse_object(line: str, origin: str) -> dict[str, Any]:
+    cure = 'Write one object a line, such as {"source": "A dog runs."}.'
+    if line.count("[") + line.count("{") > MAX_DEPTH:
+        depth = 0
+        for token in _STRING_OR_BRACKET.findall(line):
+            depth += (token in ("[", "{")) - (token in ("]", "}"))
+            if depth > MAX_DEPTH:
+                raise DeixisError(f"{origin}: nested deeper than the limit of {MAX_DEPTH} levels. {cure}")
+    try:
+        record = json.loads(line.strip(), strict=False)
+    except ValueError as error:
+        problem = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+        raise DeixisError(f"{origin}: not JSON ({problem}). {cure}") from None
+    if not isinstance(record, dict):
+        raise DeixisError(f"{origin}: not a JSON object. {cure}")
+    return record
+
+
+def text_field(record: dict[str, Any], key: str, origin: str) -> str | None:
+    value = record.get(key)
+    if value is None:
+        return None
+    if not isinstance(value, str):
+        raise DeixisError(f"{origin}: '{key}' must be text in quotes, not {json.dumps(value):.40}.")
+    if re.search("[\ud800-\udfff]", value):
+        raise DeixisError(f"{origin}: '{key}' holds half of a \\u surrogate pair. Remove or complete it.")
+    return value
+
+
+def required_text(record: dict[str, Any], key: str, origin: str) -> str:
+    text = text_field(record, key, origin)
+    if text is None:
+        near = suggest(key, record.keys() - {key})
+        hint = near.replace("Did you mean", "Is it misspelt as") if near.startswith("Did") else "Add it."
+        raise DeixisError(f"{origin}: the object has no '{key}'. {hint}")
+    return clean(text)
+
+
+def to_example(record: dict[str, Any], origin: str, image: Path | None) -> Example:
+    target, document = text_field(record, "target", origin), record.get("document")
+    return Example(
+        source=required_text(record, "source", origin),
+        target=None if target is None else clean(target),
+        image=image,
+        document=None if document is None else str(document),
+        extra={key: value for key, value in record.items() if key not in ("source", "target", "image", "document")},
+        origin=origin,
+    )

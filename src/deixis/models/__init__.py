@@ -1,0 +1,1 @@
+"""Backbones, their assembly into the one model class, and model folders."""

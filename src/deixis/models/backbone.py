@@ -1,0 +1,32 @@
+"""What the model asks of an encoder and of a decoder."""
+
+from abc import ABC, abstractmethod
+
+from torch import Tensor, nn
+
+from deixis.core.tensors import Seq, State, Trace
+from deixis.fusion.base import Fuse, Site
+
+
+class Encoder(nn.Module, ABC):
+    sites: dict[Site, int]  # the width of each site that it has; "annotations" is its output
+
+    @abstractmethod
+    def forward(self, embedded: Seq, fuse: Fuse) -> Seq:
+        """[B, S, E] -> annotations [B, S, D]."""
+
+
+class Decoder(nn.Module, ABC):
+    sites: dict[Site, int]
+
+    @abstractmethod
+    def start(self, annotations: Seq, fuse: Fuse) -> State:
+        """The state before the first token. The annotations' padding is zero."""
+
+    @abstractmethod
+    def forward(self, embedded: Tensor, state: State, trace: Trace | None) -> Tensor:
+        """A whole given target from the start state: [B, T, E] -> [B, T, E]."""
+
+    @abstractmethod
+    def step(self, embedded: Tensor, state: State) -> tuple[Tensor, State]:
+        """One token for each hypothesis: [B, K, E] -> [B, K, E]."""

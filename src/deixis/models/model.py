@@ -1,0 +1,123 @@
+"""The one model class: embeddings, an encoder, a decoder and a list of fusions."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from deixis.core.config import Config, Count, Rate
+from deixis.core.errors import DeixisError
+from deixis.core.tensors import Batch, Seq, State, Trace
+from deixis.fusion import AnyFusionConfig
+from deixis.fusion.base import Fusion, Site
+from deixis.models.recurrent_decoders import RecurrentDecoderConfig
+from deixis.models.recurrent_encoder import RecurrentEncoderConfig
+from deixis.models.transformer import TransformerConfig
+
+
+class ModelConfig(Config):
+    width: Count = 128  # of the embeddings
+    tie: Literal["all", "output", "none"] = "all"  # which matrices are the target embeddings
+    source_word_dropout: Rate = 0.0
+    target_word_dropout: Rate = 0.0
+    encoder: Annotated[TransformerConfig | RecurrentEncoderConfig, Field(discriminator="kind")]
+    decoder: Annotated[TransformerConfig | RecurrentDecoderConfig, Field(discriminator="kind")]
+    fusions: tuple[AnyFusionConfig, ...] = ()
+
+    @property
+    def streams(self) -> set[str]:
+        return {fusion.stream for fusion in self.fusions}
+
+
+class Model(nn.Module):
+    def __init__(
+        self, config: ModelConfig, sizes: tuple[int, int], start_token: int, stream_widths: Mapping[str, int]
+    ) -> None:
+        """`sizes` are those of the source and the target vocabulary."""
+        super().__init__()
+        self.config, self.start_token = config, start_token
+        width = config.width
+
+        def table(size: int) -> nn.Parameter:
+            return nn.Parameter(torch.randn(size, width) * width**-0.5)
+
+        # A tied matrix is None, so that every parameter has exactly one name.
+        self.target_embedding = table(sizes[1])
+        self.source_embedding = None if config.tie == "all" else table(sizes[0])
+        self.output_embedding = table(sizes[1]) if config.tie == "none" else None
+        self.output_bias = nn.Parameter(torch.zeros(sizes[1]))
+        self.encoder = config.encoder.build_encoder(width)
+        self.decoder = config.decoder.build_decoder(width, self.encoder.sites["annotations"])
+
+        sites: dict[Site, int] = {"source_embedding": width, "target_embedding": width, "decoder_output": width}
+        sites |= self.encoder.sites | self.decoder.sites
+        for fusion in config.fusions:
+            if fusion.site not in sites:
+                raise DeixisError(
+                    f"The {fusion.kind} fusion asks for the site '{fusion.site}', which this encoder and "
+                    f"decoder lack. They have: {', '.join(sorted(sites))}."
+                )
+        self.fusions: list[Fusion] = nn.ModuleList(  # type: ignore[assignment]
+            fusion.build(stream_widths[fusion.stream], sites[fusion.site]) for fusion in config.fusions
+        )
+
+    @property
+    def output_weight(self) -> Tensor:
+        return self.target_embedding if self.output_embedding is None else self.output_embedding
+
+    def start(self, batch: Batch, trace: Trace | None = None) -> State:
+        prepared: dict[str, Tensor] = {}
+        for index, fusion in enumerate(self.fusions):
+            seq = fusion.prepare(batch)
+            prepared |= {f"fusion.{index}": seq.values, f"fusion.{index}.mask": seq.mask}
+        fuse = partial(self._fuse, prepared, trace)
+        table = self.target_embedding if self.source_embedding is None else self.source_embedding
+        embedded = self._embed(batch.source.zeroed(), table, self.config.source_word_dropout)
+        annotations = self.encoder(fuse("source_embedding", batch.source.with_values(embedded)), fuse)
+        annotations = fuse("annotations", annotations)
+        annotations = annotations.with_values(annotations.zeroed())
+        state = self.decoder.start(annotations, fuse)
+        # "summary" is the sentence's vector: the mean annotation, unless the decoder makes its own.
+        return State({"summary": annotations.mean()} | prepared | state.fixed, state.carry)
+
+    def forward(self, batch: Batch, trace: Trace | None = None) -> Tensor:
+        """The states [B, T, E] from which each token of the given target is predicted."""
+        assert batch.target is not None
+        state = self.start(batch, trace)
+        previous = F.pad(batch.target.zeroed()[:, :-1], (1, 0), value=self.start_token)
+        hidden = self.decoder(self._embed_target(previous, state, trace), state, trace)
+        return self._fuse(state.fixed, trace, "decoder_output", Seq.full(hidden)).values
+
+    def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        hidden, state = self.decoder.step(self._embed_target(tokens, state, None), state)
+        return self.log_probs(self._fuse(state.fixed, None, "decoder_output", Seq.full(hidden)).values), state
+
+    def log_probs(self, hidden: Tensor) -> Tensor:
+        return F.linear(hidden, self.output_weight, self.output_bias).float().log_softmax(-1)
+
+    def target_log_probs(self, batch: Batch) -> Tensor:
+        """[B, T]: each given target token's log-probability. Padding holds no meaning."""
+        assert batch.target is not None
+        hidden, gold = self(batch).flatten(0, 1), batch.target.zeroed().view(-1, 1)
+        pieces = zip(hidden.split(256), gold.split(256), strict=True)
+        return torch.cat([self.log_probs(rows).gather(1, ids) for rows, ids in pieces]).view_as(batch.target.mask)
+
+    def _embed(self, ids: Tensor, table: Tensor, word_dropout: float) -> Tensor:
+        embedded = F.embedding(ids, table) * self.config.width**0.5
+        if self.training and word_dropout:
+            return embedded * (torch.rand(*ids.shape, 1, device=ids.device) >= word_dropout)
+        return embedded
+
+    def _embed_target(self, ids: Tensor, state: State, trace: Trace | None) -> Tensor:
+        embedded = self._embed(ids, self.target_embedding, self.config.target_word_dropout)
+        return self._fuse(state.fixed, trace, "target_embedding", Seq.full(embedded)).values
+
+    def _fuse(self, prepared: Mapping[str, Tensor], trace: Trace | None, site: Site, x: Seq) -> Seq:
+        for index, fusion in enumerate(self.fusions):
+            if fusion.site == site:
+                x = fusion(x, Seq(prepared[f"fusion.{index}"], prepared[f"fusion.{index}.mask"]), trace)
+        return x

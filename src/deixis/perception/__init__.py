@@ -1,0 +1,1 @@
+"""Pictures to feature vectors and feature stores."""

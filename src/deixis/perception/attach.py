@@ -1,0 +1,103 @@
+"""Giving Examples their picture features, from a store or from an encoder."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from deixis.core.errors import DeixisError, check_counts
+from deixis.core.example import Example
+from deixis.core.report import log, progress
+from deixis.corpus.picture_names import folded
+from deixis.perception.encoders import PictureEncoder
+from deixis.perception.extract import Wanted, encode_pictures
+from deixis.perception.store import FeatureStore
+
+
+def with_picture(example: Example, features: np.ndarray | None) -> Example:
+    if features is None:
+        return replace(example, image=None)
+    return replace(example, features={**example.features, "image": features})
+
+
+def missing_file(example: Example) -> bool:
+    return isinstance(example.image, Path) and not os.path.isfile(example.image)  # noqa: PTH113
+
+
+def wanted_pictures(examples: Sequence[Example], skip_bad: bool) -> dict[object, Wanted]:
+    """Each distinct picture that has no features yet. A missing file is refused before any work."""
+    wanted: dict[object, Wanted] = {}
+    for example in examples:
+        if example.image is not None and "image" not in example.features:
+            if missing_file(example) and not skip_bad:
+                raise DeixisError(
+                    f"{example.origin}: the picture {example.image} does not exist. "
+                    "Correct its name, or pass --skip-bad to go on without it."
+                )
+            wanted.setdefault(picture_key(example), Wanted(str(example.image), example.image, example.origin))
+    return wanted
+
+
+def picture_key(example: Example) -> object:
+    return example.image if isinstance(example.image, Path) else id(example.image)
+
+
+def attach_encoded(
+    examples: Sequence[Example], wanted: dict[object, Wanted], encoder: PictureEncoder, skip_bad: bool
+) -> list[Example]:
+    found = {}
+    with progress("Reading pictures", len(wanted)) as advance:
+        for key, features in zip(wanted, encode_pictures(encoder, list(wanted.values()), skip_bad), strict=True):
+            found[key] = features
+            advance(1)
+    return [with_picture(one, found[picture_key(one)]) if picture_key(one) in found else one for one in examples]
+
+
+def attach_store(
+    examples: Sequence[Example], store: FeatureStore, skip_bad: bool, partial: bool = False
+) -> list[Example]:
+    """By picture name where both sides have names; otherwise row by row. A `partial` store may lack names."""
+    if store.names is not None and any(example.image for example in examples):
+        rows = _rows_by_name(examples, store.names)
+    else:
+        source = examples[0].origin.rpartition(", line")[0] if examples else ""
+        check_counts(source or "The input", len(examples), store.path, len(store.values))
+        if store.names is not None and not store.follows_lines:
+            raise DeixisError(
+                f"{store.path} holds a folder's pictures in order of name, not of lines. "
+                "Pass --image-list to say which picture belongs to each line."
+            )
+        rows = list(range(len(examples)))
+    attached, faults = [], []
+    for example, row in zip(examples, rows, strict=True):
+        fault = None
+        if row is None and example.image is not None and not partial:
+            fault = f"{example.origin}: {store.path} has no picture named {Path(str(example.image)).name}."
+        elif row is not None and not np.isfinite(store.values[row]).all():
+            fault = f"{store.path}, row {row + 1}: holds NaN or infinity (for {example.origin})."
+        if fault and not skip_bad:
+            raise DeixisError(f"{fault} Extract the features again, or pass --skip-bad to go on without it.")
+        faults += [fault] if fault else []
+        usable = row is not None and not fault and row not in store.skipped
+        attached.append(with_picture(example, store.values[row] if usable else None))
+    if faults:
+        log.warning(f"{len(faults):,} lines go without their picture. The first: {faults[0]}")
+    return attached
+
+
+def _rows_by_name(examples: Sequence[Example], names: Sequence[str]) -> list[int | None]:
+    """The row whose name shares the longest ending with each picture's path, so folders may move."""
+    by_file = defaultdict(dict)  # type: ignore[var-annotated]
+    for row, name in enumerate(names):
+        if parts := PurePosixPath(folded(name)).parts:
+            by_file[parts[-1]].setdefault(parts, row)
+
+    def row_of(picture: Path) -> int | None:
+        parts = PurePosixPath(folded(picture.absolute().as_posix())).parts
+        endings = [name for name in by_file.get(parts[-1], ()) if parts[-len(name) :] == name]
+        return by_file[parts[-1]][max(endings, key=len)] if endings else None
+
+    return [row_of(example.image) if isinstance(example.image, Path) else None for example in examples]

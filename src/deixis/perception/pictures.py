@@ -1,0 +1,63 @@
+"""Opening a picture as a person sees it."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from deixis.core.errors import DeixisError
+
+MAX_PIXELS = 150_000_000
+SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif"}
+# Named, because Pillow hands some other formats to outside programs.
+_FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF"]
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def open_picture(picture: Path | Image.Image) -> Image.Image:
+    """An upright 8-bit RGB picture, with transparency shown on white."""
+    too_large = DeixisError(f"{picture} is over the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down.")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Pillow warns of size and of broken EXIF; both are handled
+            if isinstance(picture, Image.Image):
+                return _as_seen(picture)
+            Image.init()
+            with Image.open(picture, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
+                if image.width * image.height > MAX_PIXELS:
+                    raise too_large
+                return _as_seen(image)
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except (OSError, ValueError, SyntaxError) as error:
+        raise DeixisError(f"{picture} cannot be read as a picture ({error}). Replace the file.") from error
+
+
+def _as_seen(image: Image.Image) -> Image.Image:
+    image.load()
+    # Not ImageOps.exif_transpose: it also rewrites the EXIF block, and fails when that is broken.
+    try:
+        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:
+        turn = None
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image = image.convert("RGB")
+    return image if turn is None else image.transpose(turn)
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    """Every picture below a folder, in order of name. Hidden files, such as macOS's `._x.jpg`, are not."""
+    found = (path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES and path.is_file())
+    return sorted(p for p in found if not any(part.startswith(".") for part in p.relative_to(folder).parts))

@@ -1,0 +1,1 @@
+"""Beam search, sampling and ensembles over any Stepper."""

@@ -1,0 +1,118 @@
+"""The one decoding loop: batched, cached beam search, with greedy search and sampling as special cases.
+
+Nothing about a sentence depends on its neighbours: limits, stopping and random numbers are its own.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deixis.core.tensors import Batch, Stepper
+from deixis.search.candidates import best_candidates, sampled_candidates
+from deixis.search.config import SearchConfig
+from deixis.search.constraints import BannedWords, block_repeats, force
+
+
+@dataclass(frozen=True)
+class Symbols:
+    """What search needs to know of the target vocabulary."""
+
+    start: int
+    end: int
+    never: Sequence[int] = ()
+    banned: BannedWords | None = None
+    identity: Callable[[list[int]], Hashable] = tuple  # hypotheses with one identity count as one
+
+
+@dataclass(frozen=True)
+class Request:
+    limit: int  # the most tokens before the end token
+    prefix: Sequence[int] = ()
+    seed: int = 0  # sets this sentence's samples apart from other sentences'
+
+    def forced_token(self, position: int, end: int) -> int:
+        if position < len(self.prefix):
+            return self.prefix[position]
+        return end if position >= self.limit else -1
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    tokens: list[int]  # without the end token
+    log_probability: float  # with it
+    score: float
+    hit_limit: bool
+
+
+def search(
+    model: Stepper, batch: Batch, requests: Sequence[Request], symbols: Symbols, config: SearchConfig
+) -> list[list[Hypothesis]]:
+    """Each sentence's distinct hypotheses, best first."""
+    device, state = batch.source.mask.device, model.start(batch)
+    finished: list[dict[Hashable, Hypothesis]] = [{} for _ in requests]
+    randoms = [np.random.default_rng([config.seed, request.seed]) for request in requests if config.sample]
+    active = list(range(len(requests)))  # the B sentences still being searched
+    tokens = torch.full((len(active), 1, 1), symbols.start, device=device)  # [B, K, t]
+    totals = torch.zeros(len(active), 1, device=device)  # [B, K]; -inf marks an empty place
+
+    while active:
+        length = tokens.shape[2]  # of a hypothesis after this step
+        log_probs, state = model.step(tokens[:, :, -1], state)
+        _constrain(log_probs, tokens[:, :, 1:], [requests[index] for index in active], symbols, config)
+        if config.sample:
+            uniform = torch.tensor(np.stack([randoms[index].random(config.beam) for index in active]))
+            totals, parents, chosen = sampled_candidates(log_probs, totals, uniform.to(log_probs), config)
+        else:
+            totals, parents, chosen = best_candidates(log_probs, totals, 2 * config.beam)
+
+        # A candidate may end only if it would have been in the beam.
+        ends, penalty = chosen == symbols.end, length**config.length_penalty
+        rows, places = (ends & totals.isfinite())[:, : config.beam].nonzero(as_tuple=True)
+        endings = tokens[rows, parents[rows, places], 1:].tolist()
+        for row, ids, total in zip(rows.tolist(), endings, totals[rows, places].tolist(), strict=True):
+            found, identity = finished[active[row]], symbols.identity(ids)
+            if identity not in found or total / penalty > found[identity].score:
+                found[identity] = Hypothesis(ids, total, total / penalty, len(ids) >= requests[active[row]].limit)
+
+        totals = totals.masked_fill(ends, -torch.inf)
+        if not config.sample:
+            totals, places = totals.topk(min(config.beam, totals.shape[1]))
+            parents, chosen = parents.gather(1, places), chosen.gather(1, places)
+        hopes = (totals.amax(1) / penalty).tolist()
+        going = [row for row, index in enumerate(active) if _goes_on(finished[index], hopes[row], config.beam)]
+
+        parents = parents + torch.arange(len(active), device=device)[:, None] * tokens.shape[1]
+        if len(going) < len(active):
+            active, rows = ([active[row] for row in going], torch.tensor(going, dtype=torch.long, device=device))
+            state, totals, parents, chosen = state.keep(rows), totals[rows], parents[rows], chosen[rows]
+        state = state.follow(parents.flatten())
+        tokens = torch.cat([tokens.flatten(0, 1)[parents], chosen[:, :, None]], 2)
+
+    return [sorted(found.values(), key=lambda hypothesis: -hypothesis.score) for found in finished]
+
+
+def _goes_on(found: dict[Hashable, Hypothesis], hope: float, beam: int) -> bool:
+    """Until a beam's worth have ended, and the best of them beats the best one still open."""
+    if not hope > -torch.inf:  # nothing is open, or the model gave NaN
+        return False
+    return len(found) < beam or hope > max(hypothesis.score for hypothesis in found.values())
+
+
+def _constrain(
+    log_probs: Tensor, written: Tensor, requests: Sequence[Request], symbols: Symbols, config: SearchConfig
+) -> None:
+    position = written.shape[2]
+    wanted = [request.forced_token(position, symbols.end) for request in requests]
+    forced = torch.tensor(wanted, device=log_probs.device)
+    original = log_probs.gather(2, forced.clamp(min=0)[:, None, None].expand(-1, log_probs.shape[1], 1))
+    log_probs[:, :, list(symbols.never)] = -torch.inf
+    if position == 0:  # a sentence never translates as nothing
+        log_probs[:, :, symbols.end] = -torch.inf
+    block_repeats(log_probs.flatten(0, 1), written.flatten(0, 1), config.no_repeat_ngram)
+    if symbols.banned:
+        symbols.banned.block(log_probs.flatten(0, 1), written.flatten(0, 1))
+    if max(wanted) >= 0:  # a prefix and the length limit outrank every other rule
+        force(log_probs, forced, original)

@@ -1,0 +1,22 @@
+"""Search settings. A model folder keeps its own defaults."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from deixis.core.config import Config, Natural, NonNegative, Positive
+
+MAX_BEAM = 1000
+
+
+class SearchConfig(Config):
+    beam: Annotated[int, Field(ge=1, le=MAX_BEAM)] = 5  # 1 is greedy search
+    length_penalty: Annotated[float, Field(ge=0, le=10)] = 1.0  # score = log-probability / length ** this
+    max_length_ratio: NonNegative = 2.0  # at most this many tokens a source token, plus 10
+    no_repeat_ngram: Natural = 0
+    banned: tuple[str, ...] = ()
+    sample: bool = False  # draw `beam` independent samples
+    temperature: Positive = 1.0
+    top_k: Natural = 0
+    top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
+    seed: Natural = 1

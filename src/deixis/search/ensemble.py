@@ -1,0 +1,44 @@
+"""Several models as one Stepper: the mean of their probabilities."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from deixis.core.tensors import Batch, State, Stepper
+
+
+def mean_probability(log_probs: Sequence[Tensor]) -> Tensor:
+    if len(log_probs) == 1:
+        return log_probs[0]
+    return torch.stack(list(log_probs)).logsumexp(0) - math.log(len(log_probs))
+
+
+class Ensemble:
+    """Its members share their vocabularies, and may differ in everything else."""
+
+    def __init__(self, members: Sequence[Stepper]) -> None:
+        self.members = members
+
+    def start(self, batch: Batch) -> State:
+        return _joined([member.start(batch) for member in self.members])
+
+    def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        steps = [
+            member.step(tokens, State(_part(state.fixed, index), _part(state.carry, index)))
+            for index, member in enumerate(self.members)
+        ]
+        return mean_probability([log_probs for log_probs, _ in steps]), _joined([state for _, state in steps])
+
+
+def _joined(states: Sequence[State]) -> State:
+    return State(
+        {f"{index}/{name}": rows for index, state in enumerate(states) for name, rows in state.fixed.items()},
+        {f"{index}/{name}": rows for index, state in enumerate(states) for name, rows in state.carry.items()},
+    )
+
+
+def _part(tensors: dict[str, Tensor], index: int) -> dict[str, Tensor]:
+    prefix = f"{index}/"
+    return {name.removeprefix(prefix): rows for name, rows in tensors.items() if name.startswith(prefix)}

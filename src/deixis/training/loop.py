@@ -1,0 +1,151 @@
+"""The training loop: updates, validation, early stopping, averaging and checkpoints."""
+
+import math
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from deixis.core.errors import DeixisError
+from deixis.core.example import Example
+from deixis.core.hardware import choose_dtype
+from deixis.core.report import log, progress
+from deixis.corpus.batches import Encoded
+from deixis.models.folder import System, save_weights
+from deixis.training.checkpoint import Standing, Weights, load_checkpoint, save_checkpoint
+from deixis.training.monitor import Monitor, describe
+from deixis.training.recipe import Recipe
+from deixis.training.schedule import Schedule
+from deixis.training.start import target_counts
+from deixis.training.updates import Updater
+from deixis.training.validation import Validator
+
+WORK_FOLDER, CHECKPOINT = "training", "checkpoint.safetensors"
+_UPDATES_BETWEEN_REPORTS = 10
+
+
+class Trainer:
+    def __init__(self, recipe: Recipe, system: System, rows: list[Encoded], valid: list[Example], out: Path) -> None:
+        self.recipe, self.config, self.model, self.out = recipe, recipe.training, system.model, out
+        self.checkpoint, self.device = out / WORK_FOLDER / CHECKPOINT, system.model.output_bias.device
+        self.schedule = Schedule(recipe, rows, system.info.stream_widths)
+        self.validator = Validator(system, valid, self.config.metric)
+        self.dtype = choose_dtype(self.config.precision, self.device)
+        counts = target_counts(rows, len(system.target.vocabulary))
+        self.updater = Updater(self.model, recipe.optimiser, self.dtype, self.config.label_smoothing, counts)
+        self.standing = Standing()
+        self.best: Weights = {}
+        self.recent: list[Weights] = []  # at the last validations, for averaging
+
+    def run(self) -> dict[str, Any]:
+        """Train to the end, from the checkpoint if there is one, and leave the final weights in the folder."""
+        if self.checkpoint.exists():
+            self._restore()
+            log.info(f"Resuming at update {self.standing.update:,}.")
+        parameters = sum(parameter.numel() for parameter in self.model.parameters())
+        log.info(
+            f"Training {parameters:,} parameters on {len(self.schedule.rows):,} pairs, for up to "
+            f"{self.schedule.total:,} updates ({self.device.type}, {str(self.dtype).removeprefix('torch.')})."
+        )
+        standing, monitor = self.standing, Monitor(self.checkpoint.parent, self.standing.update)
+        try:
+            saved = time.monotonic()
+            for _ in self._updates(monitor):
+                every = self.config.validate_every or self.schedule.per_epoch
+                if due := standing.update % every == 0 or standing.update == self.schedule.total:
+                    self._validate(monitor)
+                if due or time.monotonic() - saved >= self.config.checkpoint_seconds:
+                    self._save()
+                    saved = time.monotonic()
+        finally:
+            monitor.close()
+        return {
+            "parameters": parameters,
+            "updates": standing.update,
+            "epochs": standing.update / self.schedule.per_epoch,
+            "seconds": standing.seconds,
+            "tokens_per_second": standing.total_tokens / standing.seconds,
+            **self._finish(),
+            "history": standing.history,
+        }
+
+    def _updates(self, monitor: Monitor) -> Iterator[None]:
+        standing, total = self.standing, self.schedule.total
+        with progress("Training", total, standing.update) as advance:
+            detail = ""
+            while standing.update < total and standing.stale < (self.config.patience or math.inf):
+                started = time.perf_counter()
+                rate = self.recipe.optimiser.rate_at(standing.update, total, standing.setbacks)
+                sampled = self.config.sampled_softmax if standing.update < (1 - self.config.exact_share) * total else 0
+                nll, tokens = self.updater.update(self.schedule.batches(standing.update), rate, sampled)
+                if not math.isfinite(nll):
+                    raise DeixisError(
+                        f"The loss is not finite at update {standing.update + 1:,}. "
+                        "Train again with a lower optimiser.learning_rate."
+                    )
+                standing.update += 1
+                standing.nll += nll
+                standing.tokens += tokens
+                standing.total_tokens += tokens
+                standing.seconds += time.perf_counter() - started
+                if standing.update % _UPDATES_BETWEEN_REPORTS == 0:
+                    loss, speed = standing.nll / standing.tokens, standing.total_tokens / standing.seconds
+                    monitor.scalars(standing.update, {"train/loss": nll / tokens, "train/learning_rate": rate})
+                    detail = (
+                        f"epoch {standing.update / self.schedule.per_epoch:.1f}, loss {loss:.3f}, {speed:,.0f} tokens/s"
+                    )
+                advance(1, detail)
+                yield
+
+    def _validate(self, monitor: Monitor) -> None:
+        standing, scores = self.standing, self.validator.scores()
+        weights = {name: tensor.to("cpu", copy=True) for name, tensor in self.model.state_dict().items()}
+        self.recent = [*self.recent, weights][-self.config.average :] if self.config.average > 1 else []
+        is_best = standing.best is None or self.validator.merit(scores) > standing.best
+        if is_best:
+            standing.best, standing.stale, self.best = self.validator.merit(scores), 0, weights
+            save_weights(self.out, weights)
+        else:
+            standing.stale += 1
+            standing.setbacks += 1
+        epoch, loss = standing.update / self.schedule.per_epoch, standing.nll / standing.tokens
+        standing.history.append(
+            {"update": standing.update, "epoch": epoch, "train_loss": loss, "valid": scores, "best": is_best}
+        )
+        standing.nll, standing.tokens = 0.0, 0
+        monitor.validated(standing.history)
+
+    def _finish(self) -> dict[str, Any]:
+        standing = self.standing
+        if standing.update < self.schedule.total:
+            log.info(f"Stopped early: {standing.stale} validations brought no better {self.config.metric}.")
+        best = next(entry for entry in reversed(standing.history) if entry["best"])
+        weights, scores, kept = self.best, best["valid"], f"update {best['update']:,}"
+        if len(self.recent) > 1:
+            mean = {name: torch.stack([one[name] for one in self.recent]).mean(0) for name in weights}
+            self.model.load_state_dict(mean)
+            if self.validator.merit(mean_scores := self.validator.scores()) >= self.validator.merit(scores):
+                weights, scores, kept = (mean, mean_scores, f"the mean of the last {len(self.recent)} validations")
+        save_weights(self.out, weights)
+        log.info(f"Kept the weights of {kept}: validation {describe(scores)}.")
+        return {"kept": kept, "valid": scores}
+
+    def _save(self) -> None:
+        random = {"cpu": torch.get_rng_state()}
+        if self.device.type == "cuda":
+            random["cuda"] = torch.cuda.get_rng_state(self.device)
+        groups = {"model": self.model.state_dict(), "optimiser": self.updater.optimiser.tensors(), "random": random}
+        groups |= {"best": self.best} | {f"recent.{index}": weights for index, weights in enumerate(self.recent)}
+        save_checkpoint(self.checkpoint, self.standing, groups)
+
+    def _restore(self) -> None:
+        self.standing, groups = load_checkpoint(self.checkpoint)
+        self.model.load_state_dict(groups["model"])
+        self.updater.optimiser.load(groups["optimiser"])
+        self.best = groups.get("best", {})
+        self.recent = [groups[name] for index in range(len(groups)) if (name := f"recent.{index}") in groups]
+        torch.set_rng_state(groups["random"]["cpu"])
+        if self.device.type == "cuda" and "cuda" in groups["random"]:
+            torch.cuda.set_rng_state(groups["random"]["cuda"], self.device)

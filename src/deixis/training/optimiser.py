@@ -1,0 +1,121 @@
+"""AdamW and Muon over float32 weights, and their learning-rate schedules."""
+
+import math
+from collections import defaultdict
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from deixis.core.config import Config, Count, Natural, NonNegative, Positive, Rate, Share
+from deixis.core.hardware import choose_dtype
+from deixis.models.model import Model
+
+
+class OptimiserConfig(Config):
+    kind: Literal["muon", "adamw"] = "muon"
+    learning_rate: Positive = 0.005
+    weight_decay: NonNegative = 0.1  # on matrices only
+    betas: tuple[Rate, Rate] = (0.9, 0.98)
+    momentum: Rate = 0.95  # Muon's
+    iterations: Count = 5  # Muon's
+    clip_norm: NonNegative = 1.0  # 0 turns clipping off
+    schedule: Literal["linear", "cosine", "inverse_sqrt", "constant", "plateau"] = "linear"
+    warmup: Natural = 300  # updates
+    decay_share: Share = 0.7  # linear and cosine reach zero over this last part of the run
+    plateau_factor: Share = 0.5  # applied at each validation that is no better than the best
+
+    def rate_at(self, update: int, total: int, setbacks: int) -> float:
+        """The rate of update number `update` (from 0) of `total`, after `setbacks` poor validations."""
+        warmup = max(1, min(self.warmup, total // 4))  # a very short run must still reach its peak
+        left = min(1.0, (total - update) / max(1.0, self.decay_share * total))
+        decay = {
+            "linear": left,
+            "cosine": (1 - math.cos(math.pi * left)) / 2,
+            "inverse_sqrt": math.sqrt(warmup / max(warmup, update + 1)),
+            "constant": 1.0,
+            "plateau": self.plateau_factor**setbacks,
+        }[self.schedule]
+        return self.learning_rate * min(1.0, (update + 1) / warmup) * decay
+
+
+def orthogonalise(matrices: Tensor, iterations: int) -> Tensor:
+    """Push the singular values of [N, rows, columns], rows <= columns, towards 1 by Newton-Schulz steps."""
+    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    for _ in range(iterations):
+        gram = x @ x.mT
+        factor = torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
+        x = torch.baddbmm(x, factor, x, beta=3.4445)
+    return x
+
+
+class Muon(torch.optim.Optimizer):
+    """Muon (Jordan et al. 2024), scaled to share AdamW's learning rate (Liu et al. 2025).
+
+    PyTorch's own takes one matrix at a time, always in bfloat16, which is very slow on most CPUs.
+    """
+
+    def __init__(self, matrices: list[Tensor], config: OptimiserConfig) -> None:
+        super().__init__(matrices, {"lr": config.learning_rate})
+        self.config, self.dtype = config, choose_dtype("auto", matrices[0].device)
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        (group,), momentum = self.param_groups, self.config.momentum
+        by_shape = defaultdict(list)
+        for matrix in group["params"]:
+            if matrix.grad is not None:
+                average = self.state[matrix].setdefault("average", torch.zeros_like(matrix))
+                direction = matrix.grad.lerp(average.lerp_(matrix.grad, 1 - momentum), momentum)
+                wide = (matrix, direction) if matrix.shape[0] <= matrix.shape[1] else (matrix.T, direction.T)
+                by_shape[wide[0].shape].append(wide)
+        for (_, columns), pairs in by_shape.items():
+            directions = torch.stack([direction for _, direction in pairs]).to(self.dtype)
+            for (matrix, _), update in zip(pairs, orthogonalise(directions, self.config.iterations), strict=True):
+                matrix.mul_(1 - group["lr"] * self.config.weight_decay)
+                matrix.add_(update, alpha=-group["lr"] * 0.2 * columns**0.5)
+
+
+class Optimiser:
+    """Muon for the layers' matrices, if chosen, and AdamW for everything else."""
+
+    def __init__(self, model: Model, config: OptimiserConfig) -> None:
+        self.config, self.parameters = config, list(model.parameters())
+        embeddings = set(model.parameters(recurse=False))
+        muon: list[Tensor] = []
+        decayed, plain = [], []
+        for parameter in self.parameters:
+            if parameter.dim() != 2 or min(parameter.shape) == 1:
+                plain.append(parameter)
+            elif config.kind == "muon" and parameter not in embeddings:
+                muon.append(parameter)
+            else:
+                decayed.append(parameter)
+        groups = [{"params": decayed, "weight_decay": config.weight_decay}, {"params": plain, "weight_decay": 0}]
+        self.parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, betas=config.betas, fused=True)]
+        self.parts += [Muon(muon, config)] if muon else []
+
+    def step(self, rate: float) -> None:
+        if self.config.clip_norm:
+            torch.nn.utils.clip_grad_norm_(self.parameters, self.config.clip_norm, foreach=True)
+        for part in self.parts:
+            for group in part.param_groups:
+                group["lr"] = rate
+            part.step()
+            part.zero_grad()
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {
+            f"{number}.{index}.{name}": tensor
+            for number, part in enumerate(self.parts)
+            for index, state in part.state_dict()["state"].items()
+            for name, tensor in state.items()
+        }
+
+    def load(self, tensors: dict[str, Tensor]) -> None:
+        states: list[dict] = [defaultdict(dict) for _ in self.parts]
+        for key, tensor in tensors.items():
+            number, index, name = key.split(".")
+            states[int(number)][int(index)][name] = tensor
+        for part, state in zip(self.parts, states, strict=True):
+            part.load_state_dict(part.state_dict() | {"state": state})

@@ -1,0 +1,73 @@
+"""From a recipe's name and the command line's choices to one complete Recipe."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from deixis.core.config import assign, merge
+from deixis.core.errors import DeixisError
+from deixis.corpus.datasets import how_to_get
+from deixis.corpus.examples import Files, read_examples
+from deixis.models.folder import System
+from deixis.training.recipe import DataConfig, Recipe, TrainingConfig
+from deixis.training.recipe_files import SHIPPED, find_recipe, read_recipe
+from deixis.training.sizing import sized_recipe
+
+
+def plan(
+    name: str | None,
+    data_folder: Path | None = None,
+    choices: dict[str, Any] | None = None,
+    settings: Sequence[str] = (),
+) -> Recipe:
+    """`choices` are tables that come from flags; `settings` are `key=value` strings, which outrank them."""
+    path, choices = find_recipe(name) if name else None, choices or {}
+    values = read_recipe(path) if path else {}
+    if "source" in choices.get("data", {}).get("train", {}):  # the user's corpus replaces the recipe's
+        about_its_corpus = ("name", "train", "valid", "tokenised", "missing_pictures")
+        values["data"] = {key: value for key, value in values.get("data", {}).items() if key not in about_its_corpus}
+    values = assign(merge(values, choices), settings)
+    origin = name or "--set"
+
+    own_folder = path.parent if path and SHIPPED not in path.parents else Path()
+    data = DataConfig.parse(values.get("data", {}), f"{origin}, [data]")
+    data = _located(data, data_folder or (Path("data") if data.name else own_folder))
+    if data.train is None:
+        raise DeixisError("Say what to train on: --source FILE --target FILE, -i FILE.jsonl, or a recipe with --data.")
+    values["data"] = data.model_dump(exclude_unset=True)
+
+    defaults: dict[str, Any] = {}
+    if not path:
+        examples = read_examples(data.train, data.encoding)
+        defaults = sized_recipe(examples, bool(data.train.features) or any(one.has_picture for one in examples))
+    if init := TrainingConfig.parse(values.get("training", {}), f"{origin}, [training]").init:
+        values["training"] = values["training"] | {"init": init.resolve()}
+        if not path:
+            defaults = _continuing(System.load(init), defaults)
+    return Recipe.parse(merge(defaults, values), origin)
+
+
+def _continuing(parent: System, sized: dict[str, Any]) -> dict[str, Any]:
+    """Defaults for fine-tuning: the parent's shape and preprocessing, and a short, gentle run."""
+    info = parent.info.model_dump(mode="json")
+    model = info["model"] | {"fusions": info["model"]["fusions"] or sized["model"]["fusions"]}
+    data = {key: info[key] for key in ("source_language", "target_language", "text")}
+    gentle = {"optimiser": {"learning_rate": 0.001}, "training": {"epochs": 5}, "description": "Fine-tuned"}
+    return merge(sized, gentle) | {"model": model, "data": data, "search": info["search"]}
+
+
+def _located(data: DataConfig, folder: Path) -> DataConfig:
+    """With absolute paths, and the languages filled in."""
+
+    def locate(files: Files | None) -> Files | None:
+        if files is None:
+            return None
+        paths = {}
+        for key, path in files.paths().items():
+            name = str(path).replace("{from}", data.source_language or "").replace("{to}", data.target_language or "")
+            paths[key] = (folder / name).absolute()
+            if not paths[key].exists() and not (key == "images" and files.features):
+                raise DeixisError(f"{folder / name} does not exist. {how_to_get(data.name, key, folder)}")
+        return Files(**{key: path for key, path in paths.items() if path.exists()})
+
+    return data.model_copy(update={"train": locate(data.train), "valid": locate(data.valid)})

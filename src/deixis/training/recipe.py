@@ -1,0 +1,78 @@
+"""A recipe: everything that decides a training run."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from deixis.core.config import Config, Count, Natural, Rate, Share
+from deixis.core.errors import suggest
+from deixis.core.languages import language_code
+from deixis.corpus.examples import Files
+from deixis.corpus.text import TextForm
+from deixis.corpus.vocabulary import VocabularyConfig
+from deixis.evaluation.metrics import METRICS
+from deixis.models.model import ModelConfig
+from deixis.search.config import SearchConfig
+from deixis.training.optimiser import OptimiserConfig
+
+
+class DataConfig(Config):
+    name: str | None = None  # the data set, as `deixis data` knows it
+    source_language: str | None = None
+    target_language: str | None = None
+    train: Files | None = None  # relative to --data; {from} and {to} stand for the languages
+    valid: Files | None = None  # held out from `train` when absent
+    encoding: str = "utf-8"
+    text: TextForm = "raw"  # the form that the model reads and writes
+    tokenised: bool = False  # the training files are in that form already
+    max_length: Count = 256  # tokens; longer training pairs are left out
+    picture_encoder: str | None = None  # by default the feature store's, or else ResNet-50
+    missing_pictures: Literal["error", "drop", "text"] = "error"
+    skip_bad: bool = False  # take a line with an unreadable picture as one with none
+
+    @field_validator("source_language", "target_language")
+    @classmethod
+    def _known_language(cls, code: str | None) -> str | None:
+        return code and language_code(code)
+
+
+class TrainingConfig(Config):
+    epochs: Count = 20
+    max_updates: Count | None = None
+    batch_tokens: Count = 1024  # padded target tokens in one forward pass
+    accumulate: Count = 3  # forward passes in one update
+    label_smoothing: Rate = 0.1
+    sampled_softmax: Natural = 0  # estimate the softmax on this many vocabulary entries; 0 uses all
+    exact_share: Share = 0.1  # the last part of the run, which always uses all
+    validate_every: Count | None = None  # updates; by default once an epoch
+    metric: str = "loss"
+    patience: Count | None = None  # stop after this many validations with no new best
+    average: Count = 1  # try the mean of the weights at this many last validations
+    checkpoint_seconds: Natural = 120
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    init: Path | None = None  # a model folder to start from
+
+    @field_validator("metric")
+    @classmethod
+    def _known_metric(cls, metric: str) -> str:
+        if metric not in ("loss", *METRICS):
+            raise ValueError(f"unknown metric. {suggest(metric, ('loss', *METRICS))}")
+        return metric
+
+
+class Recipe(Config):
+    description: str = ""
+    seed: Natural = 1
+    data: DataConfig = DataConfig()
+    vocabulary: VocabularyConfig = VocabularyConfig()
+    model: ModelConfig
+    optimiser: OptimiserConfig = OptimiserConfig()
+    training: TrainingConfig = TrainingConfig()
+    search: SearchConfig = SearchConfig()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.model.tie == "all" and not self.vocabulary.joint:
+            raise ValueError('separate vocabularies cannot share embeddings. Set model.tie = "output".')
+        return self

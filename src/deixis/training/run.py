@@ -1,0 +1,113 @@
+"""A training run in its folder: starting, resuming, and never destroying earlier work by accident."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from deixis.core.config import flatten
+from deixis.core.errors import DeixisError
+from deixis.core.files import StoredFormat, visible_entries, working_in
+from deixis.core.hardware import choose_device
+from deixis.models.folder import DESCRIPTION, WEIGHTS, System
+from deixis.training.corpus import read_corpus
+from deixis.training.loop import CHECKPOINT, WORK_FOLDER, Trainer
+from deixis.training.recipe import Recipe
+from deixis.training.start import encode_pairs, new_system, normalised, start_at_unigram, target_counts
+
+FORMAT = StoredFormat("deixis-run", 1)
+RUN, SUMMARY = "run.json", "summary.json"
+# These may differ on resuming. Paths may too, since the data itself is compared.
+_MAY_CHANGE = (
+    "description",
+    "data.train",
+    "data.valid",
+    "training.epochs",
+    "training.max_updates",
+    "training.patience",
+    "training.checkpoint_seconds",
+    "training.precision",
+)
+
+
+def train(
+    recipe: Recipe, out: Path, *, resume: bool = False, overwrite: bool = False, device: str = "auto"
+) -> dict[str, Any]:
+    """Train into the model folder `out`, and give the run's summary."""
+    check_folder(out, resume, overwrite)
+    place, work = choose_device(device), out / WORK_FOLDER
+    resuming = resume and (work / CHECKPOINT).exists()
+    parent = None
+    if resuming:
+        parent = System.load(out, weights=False)
+    elif recipe.training.init:
+        if recipe.training.init.resolve() == out.resolve():
+            raise DeixisError(f"{out} is the model to start from. Choose another --out.")
+        parent = System.load(recipe.training.init)
+
+    corpus = read_corpus(recipe, place, parent.info.streams.get("image") if parent else None)
+    record = {"recipe": recipe.model_dump(mode="json"), "data": corpus.digest()}
+    texts = normalised(corpus.train, recipe.data)
+    torch.manual_seed(recipe.seed)
+    if resuming and parent:
+        _check_same_run(FORMAT.read(work / RUN), record, out)
+        system = parent
+    else:
+        system = new_system(recipe, corpus, texts, parent)
+    rows = encode_pairs(system, corpus.train, texts, recipe.data.max_length)
+    if not parent:
+        start_at_unigram(system, target_counts(rows, len(system.target.vocabulary)))
+    system.model.to(place)
+    trainer = Trainer(recipe, system, rows, corpus.valid, out)
+
+    with working_in(out):  # only now, with every input checked, is anything written or removed
+        if not resuming:
+            _clear(out)
+        (work / SUMMARY).unlink(missing_ok=True)
+        FORMAT.write(work / RUN, record)
+        system.describe(out)
+        summary = trainer.run()
+        FORMAT.write(work / SUMMARY, summary)
+    return summary
+
+
+def stored_recipe(out: Path) -> dict[str, Any] | None:
+    path = out / WORK_FOLDER / RUN
+    return FORMAT.read(path)["recipe"] if path.is_file() else None
+
+
+def check_folder(out: Path, resume: bool, overwrite: bool) -> None:
+    if resume and overwrite:
+        raise DeixisError("Pass --resume or --overwrite, not both.")
+    # A run killed before its first write leaves only an empty work folder.
+    if not out.is_file() and all(entry.is_dir() and not visible_entries(entry) for entry in visible_entries(out)):
+        return
+    work = out / WORK_FOLDER
+    if not (work / RUN).is_file() and not ((out / DESCRIPTION).is_file() and (out / WEIGHTS).is_file()):
+        raise DeixisError(f"{out} exists and is not a model folder. Choose another --out.")
+    if not resume and not overwrite:
+        raise DeixisError(f"{out} already holds a model. Pass --resume to go on, or --overwrite to replace it.")
+    if resume and not (work / CHECKPOINT).exists() and ((work / SUMMARY).exists() or not (work / RUN).exists()):
+        raise DeixisError(f"{out} has no checkpoint to resume. To train it further, pass --init {out} and a new --out.")
+
+
+def _clear(out: Path) -> None:
+    """Remove an earlier run's files, and no others. Its record goes last, by being replaced."""
+    work = out / WORK_FOLDER
+    vocabularies = [out / f"{stem}.{kind}" for stem in ("joint", "source", "target") for kind in ("spm", "words")]
+    for path in (work / SUMMARY, work / CHECKPOINT, work / "curve.png", out / WEIGHTS, *vocabularies):
+        path.unlink(missing_ok=True)
+    shutil.rmtree(work / "tensorboard", ignore_errors=True)
+
+
+def _check_same_run(stored: dict[str, Any], record: dict[str, Any], out: Path) -> None:
+    before = dict(flatten(Recipe.parse(stored["recipe"], out).model_dump(mode="json")))
+    for key, value in flatten(record["recipe"]):
+        if before.get(key) != value and not key.startswith(_MAY_CHANGE):
+            raise DeixisError(
+                f"{out} was started with {key} = {before.get(key)}, not {value}. "
+                "Resume with the same settings, or choose another --out."
+            )
+    if stored["data"] != record["data"]:
+        raise DeixisError(f"The data has changed since {out} was started. Restore it, or use --init with a new --out.")

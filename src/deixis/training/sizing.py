@@ -1,0 +1,40 @@
+"""A recipe for a corpus that comes without one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from deixis.core.example import Example
+
+# Target words at most -> width, layers, dropout, epochs, learning rate.
+_SIZES = (
+    (50_000, 128, 2, 0.2, 30, 0.003),
+    (2_000_000, 128, 4, 0.2, 20, 0.005),
+    (20_000_000, 256, 4, 0.1, 12, 0.003),
+    (float("inf"), 512, 6, 0.1, 8, 0.001),
+)
+
+
+def sized_recipe(examples: Sequence[Example], with_pictures: bool) -> dict[str, Any]:
+    """A Transformer whose size, vocabulary and batches follow the amount of text."""
+    # By bytes, not by spaces, which some languages do without.
+    words = sum(len((example.target or "").encode()) for example in examples) // 6
+    _, width, layers, dropout, epochs, rate = next(size for size in _SIZES if words <= size[0])
+    characters = len(set().union(*(one.source + (one.target or "") for one in examples[:100_000])))
+    update_tokens = min(max(words // 120, 256), 16_384)
+    stack = {"kind": "transformer", "layers": layers, "heads": max(4, width // 64), "dropout": dropout, "rotary": True}
+    stack["feed_forward"] = 2 * width if width == 128 else 4 * width
+    return {
+        "description": "A Transformer sized to its corpus",
+        "vocabulary": {"size": min(max(int(16 * words**0.5), 2 * characters + 512), 32_000)},
+        "model": {"width": width, "encoder": stack, "decoder": stack, "fusions": [{"kind": "gated"}] * with_pictures},
+        "optimiser": {"learning_rate": rate},
+        "training": {
+            "epochs": epochs,
+            "batch_tokens": update_tokens // -(-update_tokens // 2048),
+            "accumulate": -(-update_tokens // 2048),
+            "sampled_softmax": 2048,
+            # A small corpus overfits in loss long before its translations stop improving.
+            "metric": "chrf",
+            "validate_every": max(50, min(epochs * words // update_tokens // 8, 2000)),
+        },
+    }

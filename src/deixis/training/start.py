@@ -1,0 +1,106 @@
+"""The model that a run starts with, and its training pairs as token ids."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deixis.core.errors import DeixisError
+from deixis.core.example import Example
+from deixis.core.report import log, progress
+from deixis.corpus.batches import Encoded
+from deixis.corpus.text import in_form
+from deixis.corpus.vocabulary import Vocabulary, learn_vocabulary
+from deixis.models.folder import ModelInfo, System
+from deixis.training.corpus import Corpus
+from deixis.training.recipe import DataConfig, Recipe
+
+Texts = tuple[list[str], list[str]]  # sources and targets
+
+
+def normalised(examples: list[Example], data: DataConfig) -> Texts:
+    if data.tokenised or data.text == "raw":
+        return [one.source for one in examples], [one.target or "" for one in examples]
+    sources, targets = [], []
+    with progress("Tokenising", len(examples)) as advance:
+        for example in examples:
+            sources.append(in_form(example.source, data.text, data.source_language))
+            targets.append(in_form(example.target or "", data.text, data.target_language))
+            advance(1)
+    return sources, targets
+
+
+def new_system(recipe: Recipe, corpus: Corpus, texts: Texts, parent: System | None) -> System:
+    data = recipe.data
+    info = ModelInfo(
+        model=recipe.model,
+        source_language=data.source_language,
+        target_language=data.target_language,
+        text=data.text,
+        max_length=data.max_length,
+        streams=corpus.streams,
+        search=recipe.search,
+    )
+    vocabularies = (parent.source.vocabulary, parent.target.vocabulary) if parent else _learn(recipe, texts)
+    if recipe.model.tie == "all" and vocabularies[0].content != vocabularies[1].content:
+        raise DeixisError(f'{recipe.training.init} has separate vocabularies. Set model.tie = "output".')
+    # Beyond the lengths seen in training a model stops early, so longer input is better split.
+    longest = max(len(vocabularies[0].encode(text)) for text in sorted(texts[0], key=len)[-200:])
+    limit = min(data.max_length, max(longest, parent.info.max_length if parent else 32))
+    system = System.build(info.model_copy(update={"max_length": limit}), *vocabularies)
+    if parent:
+        _inherit(system, parent, recipe)
+    return system
+
+
+def _learn(recipe: Recipe, texts: Texts) -> tuple[Vocabulary, Vocabulary]:
+    def learn(lines: list[str]) -> Vocabulary:
+        return learn_vocabulary([line for line in lines if line], recipe.vocabulary, recipe.data.text == "moses")
+
+    log.info("Learning the vocabulary.")
+    if recipe.vocabulary.joint:
+        joint = learn(texts[0] + texts[1])
+        return joint, joint
+    return learn(texts[0]), learn(texts[1])
+
+
+def _inherit(system: System, parent: System, recipe: Recipe) -> None:
+    """Copy every weight of the parent. Only fusions may be added or dropped."""
+    ours, theirs = system.model.state_dict(), parent.model.state_dict()
+    cure = "Give the recipe the same [model] and data.text, or pass no recipe."
+    if system.info.text != parent.info.text:
+        raise DeixisError(f"{recipe.training.init} reads {parent.info.text} text, unlike this recipe. {cure}")
+    for name in sorted(ours.keys() | theirs.keys()):
+        if name in ours and name in theirs and ours[name].shape == theirs[name].shape:
+            ours[name].copy_(theirs[name])
+        elif not name.startswith("fusions."):
+            raise DeixisError(f"{recipe.training.init} has another shape than this recipe, first at {name}. {cure}")
+
+
+def encode_pairs(system: System, examples: list[Example], texts: Texts, max_length: int) -> list[Encoded]:
+    rows, unfit = [], []
+    with progress("Encoding", len(examples)) as advance:
+        for example, source, target in zip(examples, *texts, strict=True):
+            source_ids, target_ids = system.source.ids(source), system.target.ids(target)
+            if source and target and max(len(source_ids), len(target_ids)) <= max_length + 1:
+                rows.append(Encoded(example, source_ids, target_ids))
+            elif source or target:
+                unfit.append(example)
+            advance(1)
+    problem = f"are empty on one side or longer than data.max_length ({max_length} tokens)"
+    if not rows:
+        raise DeixisError(f"All training pairs {problem}. Split them into sentences, or raise the limit.")
+    if unfit:
+        log.warning(f"{len(unfit):,} training pair(s) {problem}, and are left out. First: {unfit[0].origin}.")
+    return rows
+
+
+def target_counts(rows: list[Encoded], size: int) -> Tensor:
+    ids = np.concatenate([row.target for row in rows if row.target is not None])
+    return torch.from_numpy(np.bincount(ids, minlength=size)).float()
+
+
+@torch.no_grad()
+def start_at_unigram(system: System, counts: Tensor) -> None:
+    """Begin by predicting each token's frequency, which would otherwise take the first hundred updates."""
+    logits = (counts + 0.1 * counts.mean()).log()
+    system.model.output_bias.copy_(logits - logits.mean())

@@ -1,0 +1,166 @@
+"""Running one model or an ensemble over Examples whose context is already attached."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from deixis.core.errors import DeixisError
+from deixis.core.example import Example
+from deixis.core.report import log, progress
+from deixis.core.tensors import Batch
+from deixis.corpus.batches import Encoded, collate, cut_by_tokens
+from deixis.models.folder import StreamInfo, System
+from deixis.search.beam import Hypothesis, Request, Symbols, search
+from deixis.search.config import SearchConfig
+from deixis.search.constraints import BannedWords
+from deixis.search.ensemble import Ensemble, mean_probability
+from deixis.translation.splitting import fitting_pieces
+
+MAX_SCORED_TOKENS = 4096
+_TOKENS_AT_ONCE = 8192  # source tokens times hypotheses
+
+
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    score: float  # the log-probability divided by length ** length_penalty; 0 for empty input
+    log_probability: float
+    alternatives: tuple["Translation", ...] = ()  # with `nbest`: distinct, best first, this one included
+
+
+@dataclass(frozen=True)
+class Score:
+    log_probability: float  # natural logarithm, end token included; 0 when both sides are empty
+    tokens: int
+    token_log_probabilities: tuple[float, ...] = field(default=(), repr=False)
+
+
+class Engine:
+    def __init__(self, systems: Sequence[System], batch_size: int = 64) -> None:
+        first = systems[0]
+        self.source, self.target, self.batch_size = first.source, first.target, batch_size
+        self.models = [system.model for system in systems]
+        self.device = first.model.output_bias.device
+        self.max_length = min(system.info.max_length for system in systems)
+        self.streams: dict[str, StreamInfo] = {}
+        for number, system in enumerate(systems, 1):
+            if not (system.source.same_as(first.source) and system.target.same_as(first.target)):
+                raise DeixisError(
+                    f"Model {number} has another vocabulary than model 1, so they cannot be ensembled. "
+                    "Train them on the same data with the same [vocabulary] settings."
+                )
+            for name, stream in system.info.streams.items():
+                if self.streams.setdefault(name, stream) != stream:
+                    raise DeixisError(f"Model {number} reads other {name} features than an earlier model does.")
+
+    @torch.inference_mode()
+    def translate(
+        self, examples: Sequence[Example], config: SearchConfig, prefixes: Sequence[str | None] | None = None
+    ) -> list[list[Translation]]:
+        """Each example's distinct translations, best first."""
+        rows, requests, owners = [], [], []
+        for index, example in enumerate(examples):
+            prefix = self.target.normalise(prefixes[index] or "") if prefixes else ""
+            if unknown := [word for word in prefix.split() if self._is_unknown(word)]:
+                raise DeixisError(f"{example.origin}: the prefix holds '{unknown[0]}', a word this model lacks.")
+            for piece in fitting_pieces(example.source, self.source, self.max_length):
+                rows.append(Encoded(example, self.source.ids(piece)))
+                forced = self.target.vocabulary.encode(prefix)
+                limit = len(forced) + int(config.max_length_ratio * len(rows[-1].source)) + 10
+                requests.append(Request(limit, forced, seed=len(requests)))
+                owners.append(index)
+                prefix = ""
+
+        stepper = self.models[0] if len(self.models) == 1 else Ensemble(self.models)
+        symbols, found = self._symbols(config), {}
+        for numbers, batch in self._batches("Translating", rows, config.beam):
+            found |= zip(numbers, search(stepper, batch, [requests[n] for n in numbers], symbols, config), strict=True)
+
+        pieces: list[list[list[Hypothesis]]] = [[] for _ in examples]
+        for number, owner in enumerate(owners):
+            if not found[number]:
+                raise DeixisError(
+                    f"{examples[owner].origin}: no translation is possible. "
+                    "Ban fewer words; or, if none are banned, the model's weights are broken."
+                )
+            pieces[owner].append(found[number])
+        _notice(
+            f"had over {self.max_length} tokens, and were translated sentence by sentence",
+            [example for example, parts in zip(examples, pieces, strict=True) if len(parts) > 1],
+        )
+        _notice(
+            "reached the output length limit, so their ends may be missing (see --max-length-ratio)",
+            [example for example, parts in zip(examples, pieces, strict=True) if any(p[0].hit_limit for p in parts)],
+        )
+        return [self._rejoin(parts, config) for parts in pieces]
+
+    @torch.inference_mode()
+    def score(self, examples: Sequence[Example]) -> list[Score]:
+        scores = [Score(0.0, 0)] * len(examples)
+        filled = [index for index, example in enumerate(examples) if example.source or example.target]
+        for numbers, batch in self._batches("Scoring", [self._whole(examples[index]) for index in filled]):
+            assert batch.target is not None
+            log_probs = mean_probability([model.target_log_probs(batch) for model in self.models]).tolist()
+            for number, row, length in zip(numbers, log_probs, batch.target.lengths.tolist(), strict=True):
+                scores[filled[number]] = Score(sum(row[:length]), length, tuple(row[:length]))
+        return scores
+
+    @torch.inference_mode()
+    def embed(self, examples: Sequence[Example]) -> np.ndarray:
+        """[N, D]: an ensemble's vectors are joined end to end."""
+        found: dict[int, np.ndarray] = {}
+        for numbers, batch in self._batches("Encoding", [self._whole(one) for one in examples or [Example("")]]):
+            vectors = torch.cat([model.start(batch).fixed["summary"] for model in self.models], 1)
+            found |= zip(numbers, vectors.float().cpu().numpy(), strict=True)
+        return np.stack([found[number] for number in range(len(found))])[: len(examples)]
+
+    def notice_unseen(self, examples: Sequence[Example]) -> None:
+        unseen = {one: self.source.vocabulary.unseen(self.source.normalise(one.source)) for one in examples}
+        shown = list(dict.fromkeys(item for items in unseen.values() for item in items))
+        _notice(
+            f"hold text that this model never saw and may not carry over ({' '.join(shown[:8]):.80})",
+            [example for example in examples if unseen[example]],
+        )
+
+    def _is_unknown(self, word: str) -> bool:
+        return self.target.vocabulary.unknown in self.target.vocabulary.encode(word)
+
+    def _symbols(self, config: SearchConfig) -> Symbols:
+        vocabulary, words = self.target.vocabulary, [self.target.normalise(word) for word in config.banned]
+        banned = BannedWords(words, vocabulary.spellings) if any(words) else None
+        return Symbols(vocabulary.start, vocabulary.end, vocabulary.never_written, banned, vocabulary.decode)
+
+    def _whole(self, example: Example) -> Encoded:
+        source = self.source.ids(self.source.normalise(example.source))
+        target = self.target.ids(self.target.normalise(example.target or ""))
+        if max(len(source), len(target)) > MAX_SCORED_TOKENS:
+            raise DeixisError(
+                f"{example.origin}: over the limit of {MAX_SCORED_TOKENS:,} tokens. Split it into sentences."
+            )
+        return Encoded(example, source, target)
+
+    def _batches(self, title: str, rows: Sequence[Encoded], beam: int = 1) -> Iterator[tuple[list[int], Batch]]:
+        lengths = np.array([max(len(row.source), 0 if row.target is None else len(row.target)) for row in rows])
+        widths = {name: stream.width for name, stream in self.streams.items()}
+        tokens = _TOKENS_AT_ONCE * max(self.batch_size // 64, 1) // beam
+        with progress(title, len(rows)) as advance:
+            for numbers in cut_by_tokens(np.argsort(-lengths, kind="stable"), lengths, tokens, self.batch_size):
+                yield numbers.tolist(), collate([rows[number] for number in numbers], widths).to(self.device)
+                advance(len(numbers))
+
+    def _rejoin(self, pieces: list[list[Hypothesis]], config: SearchConfig) -> list[Translation]:
+        """The k-th translation of a split line joins the k-th of each piece."""
+        joined: dict[str, Translation] = {}
+        for rank in range(min(config.beam, max(map(len, pieces), default=1))):
+            chosen = [found[min(rank, len(found) - 1)] for found in pieces]
+            text = " ".join(self.target.vocabulary.decode(one.tokens) for one in chosen).strip()
+            total, length = (sum(one.log_probability for one in chosen), sum(len(one.tokens) + 1 for one in chosen))
+            joined.setdefault(text, Translation(text, total / max(length, 1) ** config.length_penalty, float(total)))
+        return list(joined.values())
+
+
+def _notice(what: str, examples: Sequence[Example]) -> None:
+    if examples:
+        log.warning(f"{len(examples):,} segment(s) {what}. First: {examples[0].origin}.")

@@ -1,0 +1,28 @@
+"""Cutting a line that is too long for the model, so that none of it is lost."""
+
+import sentencex
+
+from deixis.core.languages import base_language
+from deixis.corpus.text import Side
+
+
+def fitting_pieces(text: str, side: Side, limit: int) -> list[str]:
+    """Normalised pieces of at most `limit` tokens: the whole text, or else its sentences."""
+    whole = side.normalise(text)
+    if len(side.vocabulary.encode(whole)) <= limit:
+        return [whole] if whole else []
+    sentences = map(side.normalise, sentencex.segment(base_language(side.language or "en"), text))
+    return [piece for sentence in sentences if sentence for piece in _halved(sentence, side, limit)]
+
+
+def _halved(text: str, side: Side, limit: int) -> list[str]:
+    """Cut near the middle until all fits: at a sentence end, else a clause, else a space, else anywhere."""
+    if len(text) == 1 or len(side.vocabulary.encode(text)) <= limit:
+        return [text]
+    middle, cut = len(text) // 2, len(text) // 2
+    for marks in ((". ", "? ", "! "), ("; ", ": ", ", "), (" ",)):
+        found = [(text.rfind(mark, 0, middle), mark) for mark in marks] + [(text.find(m, middle), m) for m in marks]
+        if ends := [at + len(mark) for at, mark in found if at > 0 and abs(at - middle) < 0.45 * len(text)]:
+            cut = min(ends, key=lambda end: abs(end - middle))
+            break
+    return [piece for half in (text[:cut], text[cut:]) for piece in _halved(half.strip(), side, limit)]
