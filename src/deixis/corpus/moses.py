@@ -22,7 +22,8 @@ class Moses:
         # Moses alone would escape its own escapes again, and cut them up.
         if text == text.lower() and _ESCAPE.search(text) and not _NEEDS_ESCAPE.search(_ESCAPE.sub("", text)):
             return text
-        return self._tokeniser.tokenize(self._normaliser.normalize(text.lower()), return_str=True)
+        # The Perl script sees the line end, and one rule for closing quotes depends on it.
+        return self._tokeniser.tokenize(self._normaliser.normalize(text.lower() + "\n"), return_str=True)
 
     def detokenise(self, text: str) -> str:
         return self._detokeniser.detokenize(text.split())

@@ -43,21 +43,21 @@ class Cell(nn.Module):
 
 
 class RecurrentDecoder(Decoder):
-    def __init__(self, config: RecurrentDecoderConfig, width: int, context_width: int) -> None:
+    def __init__(self, config: RecurrentDecoderConfig, width: int) -> None:
         super().__init__()
         self.sites = {"decoder_init": config.hidden}
         self.is_lstm = config.cell == "lstm"
-        self.first_state = nn.Linear(context_width, config.hidden)
-        self.readout = nn.Linear(config.hidden + width + context_width, width)
+        self.first_state = nn.Linear(config.hidden, config.hidden)
+        self.readout = nn.Linear(2 * config.hidden + width, width)
         self.dropout, self.output_dropout = Dropout(config.dropout), Dropout(config.output_dropout)
 
     @abstractmethod
     def read(self, annotations: Seq) -> tuple[dict[str, Tensor], Tensor]:
-        """What every step needs of the source, and the vector [B, C] that sets the first state."""
+        """What every step needs of the source, and the vector [B, H] that sets the first state."""
 
     @abstractmethod
     def advance(self, embedded: Tensor, state: State) -> tuple[Carry, Tensor, Tensor | None]:
-        """[B, K, E] -> the next carry, the context [B, K, C] and any attention weights [B, K, S]."""
+        """[B, K, E] -> the next carry, the context [B, K, H] and any attention weights [B, K, S]."""
 
     def start(self, annotations: Seq, fuse: Fuse) -> State:
         fixed, summary = self.read(annotations)
@@ -91,7 +91,7 @@ class ChoDecoder(RecurrentDecoder):
     """One summary of the source sets the first state and feeds every step (Cho et al. 2014)."""
 
     def __init__(self, config: RecurrentDecoderConfig, width: int, annotation_width: int) -> None:
-        super().__init__(config, width, config.hidden)
+        super().__init__(config, width)
         self.summarise = nn.Linear(annotation_width, config.hidden)
         self.cell = Cell(config, width + config.hidden)
 
@@ -106,16 +106,18 @@ class ChoDecoder(RecurrentDecoder):
 
 class AttentionDecoder(RecurrentDecoder):
     def __init__(self, config: RecurrentDecoderConfig, width: int, annotation_width: int) -> None:
-        super().__init__(config, width, annotation_width)
+        super().__init__(config, width)
         self.attention = AdditiveAttention(config.hidden, annotation_width, config.hidden)
+        # Contexts have the decoder's width. Projecting before attending gives the same result, once a sentence.
+        self.value = nn.Linear(annotation_width, config.hidden, bias=False)
 
     def read(self, annotations: Seq) -> tuple[dict[str, Tensor], Tensor]:
-        keys = self.attention.key(annotations.values)
-        return {"annotations": annotations.values, "mask": annotations.mask, "keys": keys}, annotations.mean()
+        keys, values = self.attention.key(annotations.values), annotations.with_values(self.value(annotations.values))
+        return {"keys": keys, "values": values.values, "mask": values.mask}, values.mean()
 
     def attend(self, carry: Carry, fixed: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         queries = carry["hidden"].unflatten(0, (len(fixed["mask"]), -1))
-        return self.attention(queries, fixed["keys"], Seq(fixed["annotations"], fixed["mask"]))
+        return self.attention(queries, fixed["keys"], Seq(fixed["values"], fixed["mask"]))
 
 
 class BahdanauDecoder(AttentionDecoder):
@@ -123,7 +125,7 @@ class BahdanauDecoder(AttentionDecoder):
 
     def __init__(self, config: RecurrentDecoderConfig, width: int, annotation_width: int) -> None:
         super().__init__(config, width, annotation_width)
-        self.cell = Cell(config, width + annotation_width)
+        self.cell = Cell(config, width + config.hidden)
 
     def advance(self, embedded: Tensor, state: State) -> tuple[Carry, Tensor, Tensor]:
         context, weights = self.attend(state.carry, state.fixed)
@@ -135,7 +137,7 @@ class ConditionalDecoder(AttentionDecoder):
 
     def __init__(self, config: RecurrentDecoderConfig, width: int, annotation_width: int) -> None:
         super().__init__(config, width, annotation_width)
-        self.word_cell, self.context_cell = Cell(config, width), Cell(config, annotation_width)
+        self.word_cell, self.context_cell = Cell(config, width), Cell(config, config.hidden)
 
     def advance(self, embedded: Tensor, state: State) -> tuple[Carry, Tensor, Tensor]:
         carry = self.word_cell(embedded, state.carry)

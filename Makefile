@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO := runs/demo
+
+.PHONY: install demo test lint
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt torch
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
+	touch $@
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest -q
+
+demo: install
+	$(BIN)/deixis data scenes --out $(DEMO) --overwrite
+	$(BIN)/deixis train scenes/text --data $(DEMO) --out $(DEMO)/text --overwrite
+	$(BIN)/deixis train scenes/gated --data $(DEMO) --out $(DEMO)/gated --overwrite
+	@$(BIN)/python examples/demo.py $(DEMO)

@@ -1,0 +1,67 @@
+import io
+import os
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+from hypothesis import settings
+from toys import records, write
+
+from deixis.apps.cli import main
+from deixis.corpus.scenes import draw_scenes
+from deixis.training.plan import plan
+from deixis.training.run import train
+
+settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    os.environ |= {"DEIXIS_CACHE": str(tmp_path_factory.mktemp("cache")), "OMP_NUM_THREADS": "1"}
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    folder = draw_scenes(tmp_path_factory.mktemp("data") / "scenes", size=600)
+    write(folder / "small.jsonl", records(folder / "train.jsonl")[:60])
+    write(folder / "few.jsonl", records(folder / "val.jsonl")[:6])
+    return folder
+
+
+@pytest.fixture(scope="session")
+def trained(scenes, tmp_path_factory):
+    """The folder of a scenes recipe, trained until it has learnt what it can."""
+    root = tmp_path_factory.mktemp("models")
+
+    def model(name):
+        if not (root / name).exists():
+            settings = ["training.max_updates=200", "training.validate_every=200", "training.precision=float32"]
+            train(plan(f"scenes/{name}", scenes.parent, settings=settings), root / name)
+        return root / name
+
+    return model
+
+
+@pytest.fixture
+def no_curves(monkeypatch):
+    """Drawing takes longer than a toy's training."""
+    monkeypatch.setattr("deixis.training.monitor.draw_curve", lambda *_: None)
+
+
+@pytest.fixture
+def deixis(capsys, monkeypatch):
+    """Run the command line in this process, and check its exit code."""
+
+    def run(*arguments, stdin=b"", code=0):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert stop.value.code == code, err
+        return SimpleNamespace(out=out, err=err, lines=out.splitlines())
+
+    return run

@@ -1,0 +1,121 @@
+import gzip
+import json
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from toys import write
+
+from deixis import DeixisError
+from deixis.corpus import lines
+from deixis.corpus.examples import Files, read_examples
+from deixis.corpus.lines import read_lines
+
+LINES = ["Zwei Männer", "", "un café 😀", "end"]
+TEXT = "\n".join(LINES) + "\n"
+SAVED_AS = {
+    "crlf": TEXT.replace("\n", "\r\n").encode(),
+    "cr": TEXT.replace("\n", "\r").encode(),
+    "bom": TEXT.encode("utf-8-sig"),
+    "bom mid-file": b"".join(f"{line}\n".encode("utf-8-sig") for line in LINES),
+    "utf-16": TEXT.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-be": ("\ufeff" + TEXT).encode("utf-16-be"),
+    "utf-32": TEXT.encode("utf-32"),
+    "no final newline": TEXT[:-1].encode(),
+    "gzip": gzip.compress(TEXT.encode("utf-16")),
+    "decomposed": unicodedata.normalize("NFD", TEXT).encode(),
+    "padded": TEXT.replace("\n", " \t\n").encode(),
+}
+
+
+@pytest.mark.parametrize("block", [5, 1 << 16])
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(form, block, tmp_path, monkeypatch):
+    monkeypatch.setattr(lines, "_BLOCK", block)
+    (tmp_path / "file").write_bytes(SAVED_AS[form])
+    assert read_lines(tmp_path / "file") == LINES
+
+
+@pytest.mark.parametrize("inside", ["\u2028", "\x85", "\f", "\t", "\r", "\xa0"])
+def test_only_a_line_feed_ends_a_line(inside, tmp_path):
+    (tmp_path / "file").write_bytes(f"a{inside}b\nc\n".encode())
+    assert read_lines(tmp_path / "file") == ["a b", "c"]
+
+
+@given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\n\x00\x1f"), max_size=8), max_size=6))
+def test_n_lines_in_are_n_lines_out(tmp_path_factory, texts):
+    path = tmp_path_factory.getbasetemp() / "property"
+    path.write_bytes("".join(f"{text}\n" for text in texts).encode())
+    assert len(read_lines(path)) == len(texts)
+
+
+def test_a_legacy_encoding_is_refused_with_its_line_or_read_when_named(tmp_path):
+    (tmp_path / "file").write_bytes("plain\n„Männer“\n".encode("cp1252"))
+    with pytest.raises(DeixisError, match=r"file, line 2.*--encoding cp1252"):
+        read_lines(tmp_path / "file")
+    assert read_lines(tmp_path / "file", "cp1252") == ["plain", "„Männer“"]
+    with pytest.raises(DeixisError, match="Unknown encoding"):
+        read_lines(tmp_path / "file", "rot13")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.txt", "ab\n".encode("utf-16-le"), "--encoding utf-16-le"),
+        ("a.gz", gzip.compress(TEXT.encode())[:-9], "gzip file is damaged"),
+        ("a.gz", gzip.compress(b"ok\n" + b"a" * 5_000_000), "line 2: longer than the limit of 1,000,000"),
+        ("a.jsonl", b'{"source": "a"}\n{"source": "b",}\n', "line 2: not JSON"),
+        ("a.jsonl", b'{"a": ' + b"[" * 10_000, "limit of 100 levels"),
+        ("a.jsonl", b'["a"]', "not a JSON object"),
+        ("a.jsonl", b'{"Source": "a"}', "misspelt as 'Source'"),
+        ("a.jsonl", b'{"source": 3}', "'source' must be text"),
+        ("a.jsonl", b'{"source": "\\ud83d"}', "surrogate"),
+    ],
+    ids=range(9),
+)
+def test_bad_input_is_refused_with_its_place(name, content, message, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(DeixisError, match=message) as error:
+        read_examples(Files(source=tmp_path / name))
+    assert name in str(error.value)
+
+
+@pytest.mark.parametrize("part", ["target", "image_list", "docids"])
+def test_files_of_different_lengths_are_refused_with_both_counts(part, tmp_path):
+    files = Files(source=write(tmp_path / "one", "abc"), **{part: write(tmp_path / "two", "ab")})
+    with pytest.raises(DeixisError, match=r"one has 3 .*two has 2"):
+        read_examples(files)
+
+
+def test_json_lines_and_parallel_files_give_the_same_examples(tmp_path):
+    (tmp_path / "a.jpg").touch()
+    first = {"source": "[" * 200, "target": "x", "image": "a.jpg", "document": 7, "sku": [1]}
+    from_json = read_examples(Files(source=write(tmp_path / "a.jsonl", [first, "", {"source": "b\nc", "target": "y"}])))
+    columns = {
+        "source": ["[" * 200, "", "b c"],
+        "target": ["x", "", "y"],
+        "image_list": ["a.jpg", "", ""],
+        "docids": ["7", "", ""],
+    }
+    from_lines = read_examples(Files(**{key: write(tmp_path / key, column) for key, column in columns.items()}))
+    for one, other in zip(from_json, from_lines, strict=True):
+        assert (one.source, one.target, one.image, one.document) == (
+            other.source,
+            other.target,
+            other.image,
+            other.document,
+        )
+    assert json.dumps(from_json[0].extra) == '{"sku": [1]}'
+
+
+def test_picture_names_are_found_as_people_write_them(tmp_path):
+    (tmp_path / "sub").mkdir()
+    real = ["a.jpg", "B.JPG", "two  spaces.png", "sub/c.jpg", "no#1.jpg", unicodedata.normalize("NFD", "é.jpg")]
+    written = ["a.jpg#367178", "B.jpg ", '"two  spaces.png"', "sub\\c.jpg", "no#1.jpg", "é.jpg"]
+    for name in real:
+        (tmp_path / name).touch()
+    files = Files(
+        source=write(tmp_path / "text", "abcdef"), images=tmp_path, image_list=write(tmp_path / "list", written)
+    )
+    assert all(one.image.samefile(tmp_path / name) for one, name in zip(read_examples(files), real, strict=True))
