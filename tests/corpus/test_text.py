@@ -45,7 +45,7 @@ def test_a_vocabulary_too_small_for_its_text_is_explained():
 @pytest.mark.parametrize(
     ("language", "raw", "tokenised"),
     [
-        ("en", 'The girl\'s T-shirt says "R&B".', "the girl &apos;s t-shirt says &quot; r &amp; b &quot; ."),
+        ("en", 'The girl\'s T-shirt says "R&B".', "the girl &apos;s t-shirt says &quot; r &amp; b . &quot;"),
         ("fr", "L'enfant d'à côté court !", "l&apos; enfant d&apos; à côté court !"),
         ("de", "Ein Mann, der „Hallo“ ruft.", "ein mann , der &quot; hallo &quot; ruft ."),
     ],

@@ -169,7 +169,7 @@ def test_existing_work_is_never_lost_by_accident(scenes, tmp_path):
         train(recipe, scenes, overwrite=True)
     train(other_data, out, overwrite=True)
     assert weights_of(out) != before and notes.exists()
-    assert Translator.load(out).translate(["The ball."])[0].text
+    assert Translator.load(out).translate(["The ball."])[0].score < 0
 
 
 @pytest.mark.parametrize(

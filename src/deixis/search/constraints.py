@@ -1,7 +1,6 @@
 """Rules that forbid tokens. Each sets log-probabilities [rows, V] to -inf in place, given the tokens so far."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
@@ -20,37 +19,34 @@ def block_repeats(log_probs: Tensor, tokens: Tensor, size: int) -> None:
 class BannedWords:
     """Forbids the token that would finish spelling a word or phrase, however it is cut into tokens."""
 
-    _WORD_END = re.compile(r"\w\Z")
-
     def __init__(self, words: Sequence[str], spellings: Sequence[bytes]) -> None:
-        """`spellings` holds each token's UTF-8 bytes, with a space where it starts a word."""
-        self.spellings = spellings
-        self.finishers: dict[bytes, list[int]] = defaultdict(list)  # the start of a word -> tokens that end it
-        forms = {form for word in words for form in (word, word.lower(), word.capitalize(), word.title())}
-        for word in (" ".join(form.split()).encode() for form in forms if form.strip()):
-            for token, spelling in enumerate(spellings):
-                if word in spelling and self._holds(spelling, word):
-                    self.finishers[b""].append(token)
-                elif spelling and spelling != word and word.endswith(spelling):
-                    self.finishers[word[: -len(spelling)]].append(token)
-        self.everywhere = [t for t in self.finishers[b""] if not self._WORD_END.match(self._text(spellings[t])[:1])]
-        self.reach = max(map(len, self.finishers)) + 4
+        """`spellings` holds each token's UTF-8 bytes, with a space where it starts a word. Case is ignored."""
+        phrases = [word.split() for word in words if word.strip()]
+        either = "|".join(r"\s+".join(map(re.escape, phrase)) for phrase in phrases)
+        self.pattern, self.spellings = re.compile(rf"(?<!\w)(?:{either})(?!\w)", re.IGNORECASE), spellings
+        self.reach = 2 * max(len(word.encode()) for word in words) + 4  # tokens to look back
 
-    @staticmethod
-    def _text(spelling: bytes) -> str:
-        return spelling.decode(errors="ignore")
-
-    def _holds(self, spelling: bytes, word: bytes) -> bool:
-        return bool(re.search(rf"(?<!\w){re.escape(word.decode())}(?!\w)", self._text(spelling)))
+        # Only a token that holds the last word, or starts with an ending of it, can finish a phrase.
+        lasts = {form.encode() for *_, last in phrases for form in (last.lower(), last.upper())}
+        endings = tuple(last[start:].lower() for last in lasts for start in range(len(last)))
+        self.suspects = [
+            token
+            for token, spelling in enumerate(spellings)
+            if spelling.lower().startswith(endings)
+            or any(last.casefold() in spelling.decode(errors="ignore").casefold() for *_, last in phrases)
+        ]
 
     def block(self, log_probs: Tensor, tokens: Tensor) -> None:
-        log_probs[:, self.everywhere] = -torch.inf
         for row, recent in enumerate(tokens[:, -self.reach :].tolist()):
             written = b"".join(self.spellings[token] for token in recent)
-            for start, finishers in self.finishers.items():
-                before = written[: len(written) - len(start)]
-                if written.endswith(start) and not self._WORD_END.search(self._text(before)):
-                    log_probs[row, finishers] = -torch.inf
+            length = len(written.decode(errors="ignore"))  # a match inside this came from a forced prefix
+            finishers = [
+                token
+                for token in self.suspects
+                for match in self.pattern.finditer((written + self.spellings[token]).decode(errors="ignore"))
+                if match.end() > length
+            ]
+            log_probs[row, finishers] = -torch.inf
 
 
 def force(log_probs: Tensor, tokens: Tensor, original: Tensor) -> None:

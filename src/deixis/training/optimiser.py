@@ -19,6 +19,8 @@ class OptimiserConfig(Config):
     betas: tuple[Rate, Rate] = (0.9, 0.98)
     momentum: Rate = 0.95  # Muon's
     iterations: Count = 5  # Muon's
+    # The size of Muon's steps, as a share of the rate. 0.2 matches AdamW's; recurrent layers saturate at that.
+    step_size: Positive = 0.2
     clip_norm: NonNegative = 1.0  # 0 turns clipping off
     schedule: Literal["linear", "cosine", "inverse_sqrt", "constant", "plateau"] = "linear"
     warmup: Natural = 300  # updates
@@ -73,7 +75,7 @@ class Muon(torch.optim.Optimizer):
             directions = torch.stack([direction for _, direction in pairs]).to(self.dtype)
             for (matrix, _), update in zip(pairs, orthogonalise(directions, self.config.iterations), strict=True):
                 matrix.mul_(1 - group["lr"] * self.config.weight_decay)
-                matrix.add_(update, alpha=-group["lr"] * 0.2 * columns**0.5)
+                matrix.add_(update, alpha=-group["lr"] * self.config.step_size * columns**0.5)
 
 
 class Optimiser:
