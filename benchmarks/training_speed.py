@@ -45,7 +45,9 @@ def install_eole() -> Path:
     if not done.exists():
         subprocess.run([sys.executable, "-m", "venv", ROOT / ".peers"], check=True)
         for packages in (["torch"], ["eole==0.6.4", "aiohttp"]):
-            subprocess.run([python, "-m", "pip", "install", "-q", "-c", ROOT / "constraints.txt", *packages], check=True)
+            subprocess.run(
+                [python, "-m", "pip", "install", "-q", "-c", ROOT / "constraints.txt", *packages], check=True
+            )
         done.touch()
     return python
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,9 @@ class Example:
     target: str | None = None
     image: Path | Image | None = None
     document: str | None = None
+    # Earlier sentences, oldest first. Only contrastive sets supply the target side.
+    source_context: tuple[str, ...] = ()
+    target_context: tuple[str, ...] = ()
     # Stream name -> [L, width]. Usually a view into a memory-mapped store.
     features: Mapping[str, np.ndarray] = field(default_factory=dict)
     # Every other field of a JSON Lines record.
@@ -30,3 +33,13 @@ class Example:
     @property
     def has_picture(self) -> bool:
         return self.image is not None or "image" in self.features
+
+    @property
+    def has_document(self) -> bool:
+        return self.document is not None or bool(self.source_context)
+
+    def without(self, streams: Collection[str]) -> Example:
+        kept = replace(self, features={name: rows for name, rows in self.features.items() if name not in streams})
+        if "image" in streams:
+            kept = replace(kept, image=None)
+        return replace(kept, document=None, source_context=(), target_context=()) if "document" in streams else kept

@@ -12,6 +12,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 log = logging.getLogger("deixis")
 console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
+live_bars = True
+
 _SECONDS_BETWEEN_LINES = 30
 
 
@@ -33,7 +35,7 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., No
         refresh_per_second=2,
     )
     task = bar.add_task(title, total=total, completed=done, detail="")
-    live = console.is_terminal and log.isEnabledFor(logging.INFO)
+    live = live_bars and console.is_terminal and log.isEnabledFor(logging.INFO)
     started = last_line = time.monotonic()
     first = done
 

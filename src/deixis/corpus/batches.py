@@ -15,6 +15,7 @@ class Encoded:
     example: Example
     source: np.ndarray  # ids, with the end token
     target: np.ndarray | None = None
+    masked_sources: tuple[np.ndarray, ...] = ()  # what training may show in place of the source
 
 
 def collate(rows: Sequence[Encoded], stream_widths: Mapping[str, int]) -> Batch:
@@ -31,12 +32,18 @@ def _pad_ids(rows: Sequence[np.ndarray]) -> Seq:
     return padded.with_values(padded.values.to(torch.long))
 
 
-def cut_by_tokens(order: np.ndarray, lengths: np.ndarray, tokens: int, rows: int | None = None) -> list[np.ndarray]:
-    """Cut `order` into runs of at most `tokens` padded tokens and `rows` rows. A longer row stands alone."""
+def cut_by_tokens(
+    order: np.ndarray, lengths: np.ndarray, tokens: int, rows: int | None = None, multiple: int = 1
+) -> list[np.ndarray]:
+    """Cut `order` into runs of at most `tokens` padded tokens and `rows` rows. A longer row stands alone.
+
+    Most runs have a multiple of `multiple` rows.
+    """
     cuts, start, longest = [], 0, 0
     for position, length in enumerate(lengths[order].tolist()):
-        longest = max(longest, length)
-        if position > start and (longest * (position - start + 1) > tokens or position - start == rows):
+        longest, taken = max(longest, length), position - start
+        wanted = multiple if taken % multiple == 0 else 1
+        if taken and (longest * (taken + wanted) > tokens or taken == rows):
             cuts.append(position)
             start, longest = position, length
     return np.split(order, cuts) if len(order) else []
@@ -51,5 +58,6 @@ def shuffled_batches(lengths: np.ndarray, tokens: int, random: np.random.Generat
     # Source lengths run up within one target length and down within the next, so neighbours stay alike.
     order = np.lexsort((random.random(len(lengths)), np.where(target % 2, source, -source), target))
     # A batch is sized by its targets, unless its sources are more than twice as long.
-    batches = cut_by_tokens(order, np.maximum(target, source // 2), tokens)
+    # Round numbers of rows make few shapes of matrix, and in bfloat16 each shape costs a compiled kernel.
+    batches = cut_by_tokens(order, np.maximum(target, source // 2), tokens, multiple=16 if tokens >= 1024 else 8)
     return [batches[index] for index in random.permutation(len(batches))]

@@ -6,7 +6,7 @@ from pathlib import Path
 from deixis.core.config import Config
 from deixis.core.errors import DeixisError, check_choice, check_counts
 from deixis.core.example import Example
-from deixis.corpus.jsonl import is_jsonl, read_records, required_text, text_field, to_example
+from deixis.corpus.jsonl import is_jsonl, read_records, text_field, to_example
 from deixis.corpus.lines import checked_text, name_of, raw_lines, read_lines
 from deixis.corpus.picture_names import PictureFinder
 
@@ -79,11 +79,3 @@ def targets_of(examples: list[Example]) -> list[str]:
 
 def examples_from_texts(texts: list[str]) -> list[Example]:
     return [Example(checked_text(text, f"text {n}"), origin=f"text {n}") for n, text in enumerate(texts, 1)]
-
-
-def read_texts(path: Path, field: str, encoding: str = "utf-8") -> list[str]:
-    """The lines of a text file, or one field of each record of a JSON Lines file."""
-    if not is_jsonl(path):
-        return read_lines(path, encoding)
-    records = read_records(path, encoding)
-    return ["" if record is None else required_text(record, field, origin) for origin, record in records]

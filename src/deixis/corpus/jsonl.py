@@ -25,14 +25,18 @@ def read_records(path: Path, encoding: str) -> Iterator[tuple[str, dict[str, Any
         yield origin, parse_object(line, origin) if line.strip() else None
 
 
+def check_depth(text: str, origin: str) -> None:
+    if text.count("[") + text.count("{") > MAX_DEPTH:
+        depth = 0
+        for match in _STRING_OR_BRACKET.finditer(text):
+            depth += (match[0] in ("[", "{")) - (match[0] in ("]", "}"))
+            if depth > MAX_DEPTH:
+                raise DeixisError(f"{origin}: nested deeper than the limit of {MAX_DEPTH} levels. Flatten it.")
+
+
 def parse_object(line: str, origin: str) -> dict[str, Any]:
     cure = 'Write one object a line, such as {"source": "A dog runs."}.'
-    if line.count("[") + line.count("{") > MAX_DEPTH:
-        depth = 0
-        for token in _STRING_OR_BRACKET.findall(line):
-            depth += (token in ("[", "{")) - (token in ("]", "}"))
-            if depth > MAX_DEPTH:
-                raise DeixisError(f"{origin}: nested deeper than the limit of {MAX_DEPTH} levels. {cure}")
+    check_depth(line, origin)
     try:
         record = json.loads(line.strip(), strict=False)
     except ValueError as error:

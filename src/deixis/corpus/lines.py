@@ -15,6 +15,7 @@ from typing import IO
 from deixis.core.errors import DeixisError
 
 MAX_LINE = 1_000_000  # characters
+MAX_DOCUMENT = 50_000_000
 STDIN = Path("-")
 
 _BLOCK = 1 << 16
@@ -42,17 +43,27 @@ def read_lines(path: Path, encoding: str = "utf-8") -> list[str]:
     return [clean(line) for line in raw_lines(path, encoding)]
 
 
-def raw_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
+def read_document(path: Path, encoding: str = "utf-8") -> str:
+    """A whole file whose lines mean nothing, such as JSON, which may be one long line."""
+    lines, size = [], 0
+    for line in raw_lines(path, encoding, MAX_DOCUMENT):
+        lines.append(line)
+        if (size := size + len(line) + 1) > MAX_DOCUMENT:
+            raise DeixisError(f"{name_of(path)} is over the limit of {MAX_DOCUMENT:,} characters. Split it up.")
+    return "\n".join(lines)
+
+
+def raw_lines(path: Path, encoding: str = "utf-8", limit: int = MAX_LINE) -> Iterator[str]:
     """Lines with their inner white space kept. The file may be gzipped; a byte-order mark outranks `encoding`."""
     name, number = name_of(path), 0
     try:
         with ExitStack() as stack:
             stream = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
-            for line in _split(_decoded(stream, encoding)):
+            for line in _split(_decoded(stream, encoding), limit):
                 number += 1
-                if len(line) > MAX_LINE:
+                if len(line) > limit:
                     raise DeixisError(
-                        f"{name}, line {number}: longer than the limit of {MAX_LINE:,} characters. "
+                        f"{name}, line {number}: longer than the limit of {limit:,} characters. "
                         "Put each sentence or paragraph on a line of its own."
                     )
                 if bad := _UNDECODED.search(line):
@@ -87,17 +98,17 @@ def _decoded(stream: IO[bytes], encoding: str) -> Iterator[str]:
     yield decoder.decode(b"", final=True)
 
 
-def _split(blocks: Iterator[str]) -> Iterator[str]:
+def _split(blocks: Iterator[str], limit: int) -> Iterator[str]:
     """Split on LF alone, or on CR in a file that shows no LF within the line limit."""
     pending, separator = "", None
     for block in blocks:
         pending += block
-        if separator is None and ("\n" in block or len(pending) > MAX_LINE):
+        if separator is None and ("\n" in block or len(pending) > limit):
             separator = "\n" if "\n" in block else "\r"
         if separator:
             *lines, pending = pending.split(separator)
             yield from lines
-            if len(pending) > MAX_LINE:
+            if len(pending) > limit:
                 break
     *lines, last = pending.split(separator or "\r")
     yield from lines

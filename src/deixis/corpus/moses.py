@@ -4,7 +4,9 @@ import re
 from functools import cache
 
 from deixis.core.languages import base_language
+from deixis.corpus.masking import MASK
 
+_MASK_AS_WORD = "deixismaskedword"
 _ESCAPE = re.compile(r"&(?:amp|apos|quot|lt|gt|#91|#93|#124);")
 _NEEDS_ESCAPE = re.compile(r"""[&'"<>\[\]|]""")
 
@@ -18,7 +20,10 @@ class Moses:
         self._detokeniser = sacremoses.MosesDetokenizer(language)
 
     def tokenise(self, text: str) -> str:
-        """Text that is already in this form passes unchanged."""
+        """Text that is already in this form passes unchanged, and so does a mask."""
+        return self._tokenise(text.replace(MASK, _MASK_AS_WORD)).replace(_MASK_AS_WORD, MASK)
+
+    def _tokenise(self, text: str) -> str:
         # Moses alone would escape its own escapes again, and cut them up.
         if text == text.lower() and _ESCAPE.search(text) and not _NEEDS_ESCAPE.search(_ESCAPE.sub("", text)):
             return text

@@ -1,24 +1,39 @@
 """Dot-product and additive attention. A query with nothing to attend to gives zero."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from deixis.core.tensors import Seq
 
+_VECTOR = 16  # float32 numbers in the widest CPU register
+
+
+def _trains_on_cpu(x: Tensor) -> bool:
+    return x.is_cpu and x.requires_grad
+
+
+def _softmax(scores: Tensor) -> Tensor:
+    if scores.is_cpu and scores.shape[-1] < _VECTOR:
+        # A row shorter than a register is done one number at a time. Across rows it is ten times faster.
+        return scores.movedim(-1, 0).softmax(0).movedim(0, -1).contiguous()
+    return scores.softmax(-1)
+
 
 def masked_softmax(scores: Tensor, mask: Tensor | None, scale: float = 1.0) -> Tensor:
     if mask is None:
-        return (scores * scale).softmax(-1)
+        return _softmax(scores * scale)
     # A finite penalty, so that a fully masked row is zero rather than NaN.
-    return torch.add((~mask).to(scores.dtype) * -1e30, scores, alpha=scale).softmax(-1) * mask
+    return _softmax(torch.add((~mask).to(scores.dtype) * -1e30, scores, alpha=scale)) * mask
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
     """[B, heads, Q, d] over finite [B, heads, L, d]; `mask` broadcasts to [B, heads, Q, L]."""
-    if queries.is_cpu and queries.requires_grad:
+    if _trains_on_cpu(queries) or _trains_on_cpu(keys):
         # The fused kernel's backward pass is slow on a CPU, in bfloat16 several times slower than this.
-        return attention_weights(queries, keys, mask) @ values
+        return attention_weights(queries.float(), keys.float(), mask) @ values.float()
     return F.scaled_dot_product_attention(queries, keys, values, mask)
 
 
@@ -26,13 +41,37 @@ def attention_weights(queries: Tensor, keys: Tensor, mask: Tensor | None) -> Ten
     return masked_softmax(queries @ keys.contiguous().mT, mask, queries.shape[-1] ** -0.5)
 
 
+class _SplitToFloat32(torch.autograd.Function):
+    """[B, L, parts, heads, d] -> `parts` contiguous tensors [B, heads, L, d], with one copy each way.
+
+    In bfloat16 every new shape of product compiles a kernel, and attention has hundreds of shapes.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> tuple[Tensor, ...]:
+        ctx.shape, ctx.dtype = x.shape, x.dtype
+        return tuple(_copy(part.transpose(1, 2), torch.float32) for part in x.unbind(2))
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
+        joined = torch.empty(ctx.shape, dtype=ctx.dtype)
+        for part, gradient in zip(joined.unbind(2), gradients, strict=True):
+            part.copy_(gradient.transpose(1, 2))
+        return joined
+
+
+def _copy(x: Tensor, dtype: torch.dtype) -> Tensor:
+    return x.to(dtype, memory_format=torch.contiguous_format, copy=True)
+
+
 def split_heads(x: Tensor, parts: int, heads: int) -> list[Tensor]:
     """[B, L, parts * D] -> `parts` tensors [B, heads, L, D / heads]."""
-    return [part.transpose(1, 2) for part in x.unflatten(-1, (parts, heads, -1)).unbind(2)]
+    x = x.unflatten(-1, (parts, heads, -1))
+    return list(_SplitToFloat32.apply(x)) if _trains_on_cpu(x) else [part.transpose(1, 2) for part in x.unbind(2)]
 
 
-def join_heads(x: Tensor) -> Tensor:
-    return x.transpose(1, 2).flatten(2)
+def join_heads(x: Tensor, dtype: torch.dtype) -> Tensor:
+    return x.transpose(1, 2).to(dtype, memory_format=torch.contiguous_format).flatten(2)
 
 
 class AdditiveAttention(nn.Module):

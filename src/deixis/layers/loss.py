@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 _LOGITS_AT_ONCE = 1 << 20
 
@@ -22,20 +23,23 @@ class _SmoothedCrossEntropy(torch.autograd.Function):
         weight_grad = torch.outer(-smoothing * spread, hidden_sum)
         bias_grad = -smoothing * len(hidden) * spread
         gold_logits, gold_probabilities = [], []
-        step = max(_LOGITS_AT_ONCE // len(weight), 64) if hidden.is_cpu else 4096
+        step = max(_LOGITS_AT_ONCE // len(weight) // 64 * 64, 256) if hidden.is_cpu else 4096
+        working_bias, pull = bias.to(hidden.dtype), (-smoothing * mean_weight).to(hidden.dtype)
         for rows, ids, grad in zip(hidden.split(step), gold[:, None].split(step), hidden_grad.split(step), strict=True):
-            logits = (rows @ weight.T).float().add_(bias)
+            real = len(rows)
+            if real % 64 and hidden.is_cpu:  # few shapes, so few compiled kernels; zero rows add no gradient
+                rows = F.pad(rows, (0, 0, 0, -real % 64))
+            logits = (rows @ weight.T).add_(working_bias)
             gold_logits.append(logits.gather(1, ids))
-            error = logits.softmax(1)
-            gold_probabilities.append(error.gather(1, ids))
-            error.scatter_(1, ids, gold_probabilities[-1] - (1 - smoothing))
-            bias_grad += error.sum(0)
-            error = error.to(hidden.dtype)
-            torch.addmm((-smoothing * mean_weight).to(hidden.dtype), error, weight, out=grad)
+            error = logits.softmax(1)  # sums in float32, whatever the type
+            gold_probabilities.append(error.gather(1, ids).float())
+            error.scatter_(1, ids, (gold_probabilities[-1] - (1 - smoothing)).to(error.dtype))
+            bias_grad += error[:real].sum(0)
+            torch.add((error @ weight)[:real], pull, out=grad)
             weight_grad += error.T @ rows
         ctx.save_for_backward(hidden_grad, weight_grad, bias_grad)
         nll = -torch.cat(gold_probabilities).clamp(min=1e-37).log().sum()
-        gold_over_mean = torch.cat(gold_logits).sum() - hidden_sum @ mean_weight - len(hidden) * (spread @ bias)
+        gold_over_mean = torch.cat(gold_logits).float().sum() - hidden_sum @ mean_weight - len(hidden) * (spread @ bias)
         ctx.mark_non_differentiable(nll)
         return nll + smoothing * gold_over_mean, nll
 
@@ -69,7 +73,7 @@ def sampled_cross_entropy(
     stands_for = (priorities[-1] / importance[drawn]).clamp(min=1)
     return _SmoothedCrossEntropy.apply(
         hidden,
-        weight.index_select(0, drawn),
+        F.embedding(drawn, weight, sparse=weight.is_cpu),
         bias.index_select(0, drawn).float() + stands_for.log(),
         torch.searchsorted(drawn, gold),
         stands_for / stands_for.sum(),

@@ -107,7 +107,8 @@ class Model(nn.Module):
         return torch.cat([self.log_probs(rows).gather(1, ids) for rows, ids in pieces]).view_as(batch.target.mask)
 
     def _embed(self, ids: Tensor, table: Tensor, word_dropout: float) -> Tensor:
-        embedded = F.embedding(ids, table) * self.config.width**0.5
+        # A dense gradient would cost a fresh copy of the table for each look-up.
+        embedded = F.embedding(ids, table, sparse=table.is_cpu) * self.config.width**0.5
         if self.training and word_dropout:
             return embedded * (torch.rand(*ids.shape, 1, device=ids.device) >= word_dropout)
         return embedded

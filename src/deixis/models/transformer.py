@@ -51,7 +51,7 @@ class SelfAttention(nn.Module):
             queries, keys = rotate(queries, first), rotate(keys, first)
         if past:
             keys, values = torch.cat([past[0], keys], 2), torch.cat([past[1], values], 2)
-        return self.output(join_heads(attend(queries, keys, values, mask))), (keys, values)
+        return self.output(join_heads(attend(queries, keys, values, mask), x.dtype)), (keys, values)
 
 
 class SourceAttention(nn.Module):
@@ -67,7 +67,7 @@ class SourceAttention(nn.Module):
         (queries,) = split_heads(self.query(self.norm(x)), 1, self.heads)
         if trace is not None:
             trace.maps["source"] = attention_weights(queries.detach(), source[0].detach(), mask).mean(1)
-        return self.output(join_heads(attend(queries, *source, mask)))
+        return self.output(join_heads(attend(queries, *source, mask), x.dtype))
 
 
 class FeedForward(nn.Module):

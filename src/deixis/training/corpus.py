@@ -45,10 +45,11 @@ def read_corpus(recipe: Recipe, device: torch.device, inherited: StreamInfo | No
         targets_of(examples)
         if not any(example.source and example.target for example in examples):
             raise DeixisError(f"{files.source} holds no sentence with a translation.")
-    if any(example.document is not None for example in parts[0][1]):
+    if any(example.has_document for example in parts[0][1]):
         log.warning("This recipe does not read documents. Each segment is taken alone.")
 
-    splits, stream = [], inherited
+    splits: list[list[Example]] = []
+    stream = inherited
     for files, examples in parts:
         if "image" in recipe.model.streams:
             examples, stream = _with_pictures(examples, files, data, stream, device)

@@ -8,6 +8,7 @@ from deixis.core.config import assign, merge
 from deixis.core.errors import DeixisError
 from deixis.corpus.datasets import how_to_get
 from deixis.corpus.examples import Files, read_examples
+from deixis.corpus.masking import is_built_in
 from deixis.models.folder import System
 from deixis.training.recipe import DataConfig, Recipe, TrainingConfig
 from deixis.training.recipe_files import SHIPPED, find_recipe, read_recipe
@@ -31,7 +32,9 @@ def plan(
 
     own_folder = path.parent if path and SHIPPED not in path.parents else Path()
     data = DataConfig.parse(values.get("data", {}), f"{origin}, [data]")
-    data = _located(data, data_folder or (Path("data") if data.name else own_folder))
+    home = data_folder or (Path("data") if data.name else own_folder)
+    splits = {"train": data.train, "valid": data.valid}
+    data = data.model_copy(update={split: located(files, data, home) for split, files in splits.items() if files})
     if data.train is None:
         raise DeixisError("Say what to train on: --source FILE --target FILE, -i FILE.jsonl, or a recipe with --data.")
     values["data"] = data.model_dump(exclude_unset=True)
@@ -44,7 +47,12 @@ def plan(
         values["training"] = values["training"] | {"init": init.resolve()}
         if not path:
             defaults = _continuing(System.load(init), defaults)
-    return Recipe.parse(merge(defaults, values), origin)
+    recipe = Recipe.parse(merge(defaults, values), origin)
+    lists = tuple(
+        one if is_built_in(one) or not (own_folder / one).exists() else str((own_folder / one).absolute())
+        for one in recipe.masking.words
+    )
+    return recipe.model_copy(update={"masking": recipe.masking.model_copy(update={"words": lists})})
 
 
 def _continuing(parent: System, sized: dict[str, Any]) -> dict[str, Any]:
@@ -56,18 +64,13 @@ def _continuing(parent: System, sized: dict[str, Any]) -> dict[str, Any]:
     return merge(sized, gentle) | {"model": model, "data": data, "search": info["search"]}
 
 
-def _located(data: DataConfig, folder: Path) -> DataConfig:
+def located(files: Files, data: DataConfig, folder: Path) -> Files:
     """With absolute paths, and the languages filled in."""
-
-    def locate(files: Files | None) -> Files | None:
-        if files is None:
-            return None
-        paths = {}
-        for key, path in files.paths().items():
-            name = str(path).replace("{from}", data.source_language or "").replace("{to}", data.target_language or "")
+    paths = {}
+    for key, path in files.paths().items():
+        name = str(path).replace("{from}", data.source_language or "").replace("{to}", data.target_language or "")
+        if (folder / name).exists():
             paths[key] = (folder / name).absolute()
-            if not paths[key].exists() and not (key == "images" and files.features):
-                raise DeixisError(f"{folder / name} does not exist. {how_to_get(data.name, key, folder)}")
-        return Files(**{key: path for key, path in paths.items() if path.exists()})
-
-    return data.model_copy(update={"train": locate(data.train), "valid": locate(data.valid)})
+        elif key != "images" or not files.features:  # with their features at hand, the pictures are not needed
+            raise DeixisError(f"{folder / name} does not exist. {how_to_get(data.name, key, folder)}")
+    return Files(**paths)

@@ -56,9 +56,14 @@ class TrainingConfig(Config):
     @field_validator("metric")
     @classmethod
     def _known_metric(cls, metric: str) -> str:
-        if metric not in ("loss", *METRICS):
-            raise ValueError(f"unknown metric. {suggest(metric, ('loss', *METRICS))}")
+        if metric not in (known := {"loss", *METRICS} - {"lexical"}):  # that one needs a file of its own
+            raise ValueError(f"unknown metric. {suggest(metric, known)}")
         return metric
+
+
+class MaskingConfig(Config):
+    words: tuple[str, ...] = ()  # built-in lists or files, as for `deixis audit --probe`
+    rate: Share = 0.5  # the chance that a sentence has one list's words hidden, drawn anew each epoch
 
 
 class Recipe(Config):
@@ -66,6 +71,7 @@ class Recipe(Config):
     seed: Natural = 1
     data: DataConfig = DataConfig()
     vocabulary: VocabularyConfig = VocabularyConfig()
+    masking: MaskingConfig = MaskingConfig()
     model: ModelConfig
     optimiser: OptimiserConfig = OptimiserConfig()
     training: TrainingConfig = TrainingConfig()

@@ -6,7 +6,7 @@ from typing import Any
 
 from deixis.core.config import merge
 from deixis.core.errors import DeixisError, suggest
-from deixis.corpus.lines import raw_lines
+from deixis.corpus.lines import read_document
 
 SHIPPED = Path(__file__).parent.parent / "recipes"
 MAX_EXTENDS = 20
@@ -25,14 +25,20 @@ def find_recipe(name: str, beside: Path = Path()) -> Path:
     raise DeixisError(f"'{name}' is neither a shipped recipe nor a file. {suggest(name, shipped)}")
 
 
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_document(path))
+    except tomllib.TOMLDecodeError as error:
+        raise DeixisError(f"{path} is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise DeixisError(f"{path} is nested hundreds of levels deep. Flatten it.") from None
+
+
 def read_recipe(path: Path, depth: int = 0) -> dict[str, Any]:
     """The file's tables, laid over those of the recipe that it `extends`."""
     if depth > MAX_EXTENDS:
         raise DeixisError(f"{path}: `extends` is nested over the limit of {MAX_EXTENDS}. Does it extend itself?")
-    try:
-        values = tomllib.loads("\n".join(raw_lines(path)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise DeixisError(f"{path} is not valid TOML: {error}.") from None
+    values = read_toml(path)
     if (parent := values.pop("extends", None)) is None:
         return values
     return merge(read_recipe(find_recipe(str(parent), path.parent), depth + 1), values)

@@ -1,6 +1,7 @@
 """A training run in its folder: starting, resuming, and never destroying earlier work by accident."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ _MAY_CHANGE = (
     "training.patience",
     "training.checkpoint_seconds",
     "training.precision",
+    "search",
 )
 
 
@@ -48,11 +50,16 @@ def train(
 
     corpus = read_corpus(recipe, place, parent.info.streams.get("image") if parent else None)
     record = {"recipe": recipe.model_dump(mode="json"), "data": corpus.digest()}
-    texts = normalised(corpus.train, recipe.data)
+    texts = normalised(corpus.train, recipe)
     torch.manual_seed(recipe.seed)
     if resuming and parent:
-        _check_same_run(FORMAT.read(work / RUN), record, out)
-        system = parent
+        stored = FORMAT.read(work / RUN)
+        _check_same_recipe(stored["recipe"], recipe, out)
+        if stored["data"] != record["data"]:
+            raise DeixisError(
+                f"The data has changed since {out} was started. Restore it, or use --init with a new --out."
+            )
+        system = replace(parent, info=parent.info.model_copy(update={"search": recipe.search}))
     else:
         system = new_system(recipe, corpus, texts, parent)
     rows = encode_pairs(system, corpus.train, texts, recipe.data.max_length)
@@ -101,13 +108,23 @@ def _clear(out: Path) -> None:
     shutil.rmtree(work / "tensorboard", ignore_errors=True)
 
 
-def _check_same_run(stored: dict[str, Any], record: dict[str, Any], out: Path) -> None:
-    before = dict(flatten(Recipe.parse(stored["recipe"], out).model_dump(mode="json")))
-    for key, value in flatten(record["recipe"]):
+def is_finished(recipe: Recipe, out: Path) -> bool:
+    """Whether `out` holds a whole run of this recipe. A run of another recipe is an error."""
+    if (stored := stored_recipe(out)) is None:
+        return False
+    _check_same_recipe(stored, recipe, out)
+    before, now = (
+        (one.training.epochs, one.training.max_updates, one.training.patience, one.search)
+        for one in (Recipe.parse(stored, out), recipe)
+    )
+    return before == now and (out / WORK_FOLDER / SUMMARY).exists()
+
+
+def _check_same_recipe(stored: dict[str, Any], recipe: Recipe, out: Path) -> None:
+    before = dict(flatten(Recipe.parse(stored, out).model_dump(mode="json")))
+    for key, value in flatten(recipe.model_dump(mode="json")):
         if before.get(key) != value and not key.startswith(_MAY_CHANGE):
             raise DeixisError(
                 f"{out} was started with {key} = {before.get(key)}, not {value}. "
                 "Resume with the same settings, or choose another --out."
             )
-    if stored["data"] != record["data"]:
-        raise DeixisError(f"The data has changed since {out} was started. Restore it, or use --init with a new --out.")

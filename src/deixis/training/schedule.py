@@ -1,6 +1,7 @@
 """The order in which training sees its data."""
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -15,6 +16,7 @@ class Schedule:
 
     def __init__(self, recipe: Recipe, rows: list[Encoded], stream_widths: dict[str, int]) -> None:
         self.rows, self.stream_widths, self.accumulate = rows, stream_widths, recipe.training.accumulate
+        self.seed, self.mask_rate = recipe.seed, recipe.masking.rate
         lengths = np.array([(len(row.source), 0 if row.target is None else len(row.target)) for row in rows])
 
         @lru_cache(maxsize=1)
@@ -29,4 +31,10 @@ class Schedule:
     def batches(self, update: int) -> list[Batch]:
         number, position = divmod(update, self.per_epoch)
         chosen = self.epoch(number)[position * self.accumulate : (position + 1) * self.accumulate]
-        return [collate([self.rows[row] for row in batch], self.stream_widths) for batch in chosen]
+        random = np.random.default_rng([self.seed, number, position])
+        return [collate([self._shown(self.rows[row], random) for row in batch], self.stream_widths) for batch in chosen]
+
+    def _shown(self, row: Encoded, random: np.random.Generator) -> Encoded:
+        if row.masked_sources and random.random() < self.mask_rate:
+            return replace(row, source=row.masked_sources[random.integers(len(row.masked_sources))])
+        return row

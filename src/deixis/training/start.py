@@ -1,5 +1,7 @@
 """The model that a run starts with, and its training pairs as token ids."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,25 +10,34 @@ from deixis.core.errors import DeixisError
 from deixis.core.example import Example
 from deixis.core.report import log, progress
 from deixis.corpus.batches import Encoded
+from deixis.corpus.masking import word_list
 from deixis.corpus.text import in_form
 from deixis.corpus.vocabulary import Vocabulary, learn_vocabulary
 from deixis.models.folder import ModelInfo, System
 from deixis.training.corpus import Corpus
-from deixis.training.recipe import DataConfig, Recipe
-
-Texts = tuple[list[str], list[str]]  # sources and targets
+from deixis.training.recipe import Recipe
 
 
-def normalised(examples: list[Example], data: DataConfig) -> Texts:
-    if data.tokenised or data.text == "raw":
-        return [one.source for one in examples], [one.target or "" for one in examples]
-    sources, targets = [], []
-    with progress("Tokenising", len(examples)) as advance:
+@dataclass(frozen=True)
+class Texts:
+    """The training pairs in the model's form."""
+
+    sources: list[str]
+    targets: list[str]
+    masked: list[list[str]]  # each source with one word list hidden, for each list that has a word in it
+
+
+def normalised(examples: list[Example], recipe: Recipe) -> Texts:
+    data, texts = recipe.data, Texts([], [], [])
+    lists = [word_list(name, data.source_language, data.target_language) for name in recipe.masking.words]
+    form = "raw" if data.tokenised else data.text
+    with progress("Preparing text", len(examples)) as advance:
         for example in examples:
-            sources.append(in_form(example.source, data.text, data.source_language))
-            targets.append(in_form(example.target or "", data.text, data.target_language))
+            texts.sources.append(source := in_form(example.source, form, data.source_language))
+            texts.targets.append(in_form(example.target or "", form, data.target_language))
+            texts.masked.append([hidden for words in lists if (hidden := words.hide(source)) != source])
             advance(1)
-    return sources, targets
+    return texts
 
 
 def new_system(recipe: Recipe, corpus: Corpus, texts: Texts, parent: System | None) -> System:
@@ -44,7 +55,7 @@ def new_system(recipe: Recipe, corpus: Corpus, texts: Texts, parent: System | No
     if recipe.model.tie == "all" and vocabularies[0].content != vocabularies[1].content:
         raise DeixisError(f'{recipe.training.init} has separate vocabularies. Set model.tie = "output".')
     # Beyond the lengths seen in training a model stops early, so longer input is better split.
-    longest = max(len(vocabularies[0].encode(text)) for text in sorted(texts[0], key=len)[-200:])
+    longest = max(len(vocabularies[0].encode(text)) for text in sorted(texts.sources, key=len)[-200:])
     limit = min(data.max_length, max(longest, parent.info.max_length if parent else 32))
     system = System.build(info.model_copy(update={"max_length": limit}), *vocabularies)
     if parent:
@@ -57,10 +68,11 @@ def _learn(recipe: Recipe, texts: Texts) -> tuple[Vocabulary, Vocabulary]:
         return learn_vocabulary([line for line in lines if line], recipe.vocabulary, recipe.data.text == "moses")
 
     log.info("Learning the vocabulary.")
+    sources = texts.sources + [hidden[0] for hidden in texts.masked[::10] if hidden]  # so the mask gets a token
     if recipe.vocabulary.joint:
-        joint = learn(texts[0] + texts[1])
+        joint = learn(sources + texts.targets)
         return joint, joint
-    return learn(texts[0]), learn(texts[1])
+    return learn(sources), learn(texts.targets)
 
 
 def _inherit(system: System, parent: System, recipe: Recipe) -> None:
@@ -79,10 +91,10 @@ def _inherit(system: System, parent: System, recipe: Recipe) -> None:
 def encode_pairs(system: System, examples: list[Example], texts: Texts, max_length: int) -> list[Encoded]:
     rows, unfit = [], []
     with progress("Encoding", len(examples)) as advance:
-        for example, source, target in zip(examples, *texts, strict=True):
+        for example, source, target, masked in zip(examples, texts.sources, texts.targets, texts.masked, strict=True):
             source_ids, target_ids = system.source.ids(source), system.target.ids(target)
             if source and target and max(len(source_ids), len(target_ids)) <= max_length + 1:
-                rows.append(Encoded(example, source_ids, target_ids))
+                rows.append(Encoded(example, source_ids, target_ids, tuple(map(system.source.ids, masked))))
             elif source or target:
                 unfit.append(example)
             advance(1)

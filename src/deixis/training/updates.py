@@ -24,6 +24,8 @@ class Updater:
         self.copies = (
             [] if self.worker is model else list(zip(model.parameters(), self.worker.parameters(), strict=True))
         )
+        # The embeddings' sparse gradients are added into dense ones, which are allocated once.
+        self.table_gradients = [(table, torch.zeros_like(table)) for table in model.parameters(recurse=False)]
         self.optimiser = Optimiser(model, config)
         self.importance = (counts.to(self.device) + 0.05).sqrt()
 
@@ -33,6 +35,8 @@ class Updater:
         with torch.no_grad():
             for weight, working in self.copies:
                 working.copy_(weight)
+        for table, gradient in self.table_gradients:
+            table.grad = gradient.zero_()
         tokens = sum(int(batch.target.mask.sum()) for batch in batches if batch.target)
         total = torch.zeros((), device=self.device)
         for batch in batches:
@@ -41,7 +45,8 @@ class Updater:
             total += nll
             for weight, working in self.copies:
                 if working.grad is not None:
-                    weight.grad = working.grad.float() if weight.grad is None else weight.grad.add_(working.grad)
+                    gradient = working.grad.float()
+                    weight.grad = gradient if weight.grad is None else weight.grad.add_(gradient)
                     working.grad = None
         self.optimiser.step(rate)
         return float(total), tokens

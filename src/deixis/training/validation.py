@@ -2,33 +2,29 @@
 
 from deixis.core.example import Example
 from deixis.core.report import quiet
-from deixis.corpus.examples import targets_of
-from deixis.evaluation.metrics import evaluate
+from deixis.evaluation.metric import Options
+from deixis.evaluation.metrics import build_metrics, measure
 from deixis.models.folder import System
 from deixis.translation.translator import Translator
 
 
 class Validator:
     def __init__(self, system: System, examples: list[Example], metric: str) -> None:
-        self.system, self.examples, self.metric = system, examples, metric
-        self.translator = Translator([system])
-        self.references = [system.target.normalise(target) for target in targets_of(examples)]
+        self.model, self.examples, self.name, self.translator = system.model, examples, metric, Translator([system])
+        options = Options(**self.translator.metric_options())
+        self.metric = None if metric == "loss" else build_metrics([metric], options)[metric]
 
     def scores(self) -> dict[str, float]:
         """The loss (negative log-likelihood a token), and the run's metric if that is another."""
-        self.system.model.eval()
+        self.model.eval()
         with quiet():
             pairs = self.translator.score_examples(self.examples)
             scores = {"loss": -sum(pair.log_probability for pair in pairs) / sum(pair.tokens for pair in pairs)}
-            if self.metric != "loss":
-                texts, side = (
-                    [one.text for one in self.translator.translate_examples(self.examples)],
-                    self.system.target,
-                )
-                tokenize = "none" if side.form == "moses" else None
-                scores[self.metric] = evaluate(self.metric, texts, [self.references], side.language, tokenize).score
+            if self.metric:
+                texts = [result.text for result in self.translator.translate_examples(self.examples)]
+                scores[self.name] = measure(self.metric, [texts], [self.translator.references(self.examples)]).score
         return scores
 
     def merit(self, scores: dict[str, float]) -> float:
         """Higher is better."""
-        return -scores["loss"] if self.metric == "loss" else scores[self.metric]
+        return scores[self.name] * (1 if self.metric and self.metric.higher_is_better else -1)

@@ -1,7 +1,6 @@
 """Matching the context that was given with the context that the models read."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -34,8 +33,8 @@ class ContextReader:
     ) -> list[Example]:
         """The examples with the features that the models need. Context unused or missing gets a notice."""
         if self.resolve(mode) == "none":
-            return [replace(example, image=None, features={}) for example in examples]
-        if any(example.document is not None for example in examples):
+            return [example.without(["image", "document", *example.features]) for example in examples]
+        if any(example.has_document for example in examples):
             log.warning("This model does not read documents. Each segment is taken alone.")
         if self.picture is None:
             if store or any(example.has_picture for example in examples):

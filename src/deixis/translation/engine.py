@@ -60,7 +60,8 @@ class Engine:
         self, examples: Sequence[Example], config: SearchConfig, prefixes: Sequence[str | None] | None = None
     ) -> list[list[Translation]]:
         """Each example's distinct translations, best first."""
-        rows, requests, owners = [], [], []
+        rows, owners = [], []
+        requests: list[Request] = []
         for index, example in enumerate(examples):
             prefix = self.target.normalise(prefixes[index] or "") if prefixes else ""
             if unknown := [word for word in prefix.split() if self._is_unknown(word)]:
@@ -74,7 +75,8 @@ class Engine:
                 prefix = ""
 
         stepper = self.models[0] if len(self.models) == 1 else Ensemble(self.models)
-        symbols, found = self._symbols(config), {}
+        symbols = self._symbols(config)
+        found: dict[int, list[Hypothesis]] = {}
         for numbers, batch in self._batches("Translating", rows, config.beam):
             found |= zip(numbers, search(stepper, batch, [requests[n] for n in numbers], symbols, config), strict=True)
 

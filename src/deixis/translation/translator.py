@@ -35,6 +35,7 @@ class Translator:
         self._engine = Engine(systems, batch_size)
         self._context = ContextReader(self._engine.streams, self._engine.device)
         self._search = systems[0].info.search
+        self.source_language, self.target_language = systems[0].source.language, systems[0].target.language
 
     @classmethod
     def load(
@@ -58,15 +59,10 @@ class Translator:
             _check_language(folder, "from", from_ or systems[0].source.language, system.source.language)
             _check_language(folder, "into", to or systems[0].target.language, system.target.language)
             system.model.to(place, dtype)
-        return cls(systems, batch_size)
-
-    @property
-    def source_language(self) -> str | None:
-        return self._engine.source.language
-
-    @property
-    def target_language(self) -> str | None:
-        return self._engine.target.language
+        translator = cls(systems, batch_size)
+        translator.source_language = translator.source_language or (from_ and language_code(from_))
+        translator.target_language = translator.target_language or (to and language_code(to))
+        return translator
 
     def translate(
         self,
@@ -115,8 +111,21 @@ class Translator:
     def read_context(
         self, examples: Sequence[Example], mode: str, features: Path | None = None, skip_bad: bool = False
     ) -> list[Example]:
-        """Attach what the models read. The two methods below expect it done."""
+        """Attach what the models read. The methods below expect it done."""
         return self._context.read(examples, mode, FeatureStore.open(features) if features else None, skip_bad)
+
+    @property
+    def streams(self) -> list[str]:
+        return list(self._engine.streams)
+
+    def references(self, examples: Sequence[Example]) -> list[str]:
+        """The targets in the form that the model writes."""
+        return [self._engine.target.normalise(target) for target in targets_of(list(examples))]
+
+    def metric_options(self) -> dict[str, Any]:
+        """How to score its output against those references."""
+        language = self.target_language and base_language(self.target_language)
+        return {"language": language, "tokenize": "none" if self._engine.target.form == "moses" else None}
 
     def translate_examples(
         self,
@@ -124,6 +133,7 @@ class Translator:
         prefixes: Sequence[str | None] | None = None,
         nbest: int | None = None,
         detokenize: bool = False,
+        notices: bool = True,
         **search: Any,
     ) -> list[Translation]:
         if nbest is not None and nbest < 1:
@@ -132,7 +142,8 @@ class Translator:
         if config.sample and search.get("beam") is None:  # the best of several would not be a sample
             config = config.changed("Search", beam=1)
         config = config.changed("Search", beam=max(config.beam, nbest or 1))
-        self._engine.notice_unseen(examples)
+        if notices:
+            self._engine.notice_unseen(examples)
         results = []
         for found in self._engine.translate(examples, config, prefixes):
             distinct: dict[str, Translation] = {}

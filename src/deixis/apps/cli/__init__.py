@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from deixis import DeixisError, __version__
-from deixis.apps.cli import data, evaluate, extract, train, translate
+from deixis.apps.cli import audit, data, evaluate, experiment, extract, train, translate
 from deixis.core.report import console, log
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -16,6 +16,10 @@ for command in (
     translate.translate,
     translate.score,
     evaluate.evaluate,
+    evaluate.compare,
+    audit.contrast,
+    audit.audit,
+    experiment.experiment,
     train.train,
     train.recipes,
     extract.extract,

@@ -3,11 +3,15 @@
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from deixis.core.errors import DeixisError
 from deixis.core.files import write_bytes
+
+if TYPE_CHECKING:
+    from deixis import Translator
 
 Models = Annotated[
     list[str] | None, Option("--model", "-m", metavar="FOLDER", help="A model. Repeat it for an ensemble.")
@@ -30,6 +34,7 @@ BatchSize = Annotated[int, Option(min=1, help="Sentences at once.")]
 Precision = Annotated[str, Option(help="float32, bfloat16, or auto: bfloat16 where the hardware has it.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Threads = Annotated[int | None, Option(min=1, help="CPU threads. By default, one a core.")]
+Metrics = Annotated[str, Option(help="With commas between: bleu, chrf, ter, meteor, wer, cer, rouge-l, lexical.")]
 Json = Annotated[bool, Option("--json", help="Write JSON, for scripts.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
 Resume = Annotated[bool, Option("--resume", help="Go on from where an interrupted run stopped.")]
@@ -43,6 +48,21 @@ def start_torch(threads: int | None) -> None:
     keep_freed_memory()
     if threads:
         torch.set_num_threads(threads)
+
+
+def load(models: list[str] | None, threads: int | None, **choices: Any) -> "Translator":
+    if not models:
+        raise DeixisError("Name a model with -m FOLDER. `deixis train` makes one.")
+    start_torch(threads)
+    from deixis import Translator
+
+    return Translator.load(models, **choices)
+
+
+def mode(context: str, no_context: bool) -> str:
+    from deixis.translation.context import ContextReader
+
+    return ContextReader.resolve("none" if no_context else context)
 
 
 def write_lines(lines: Iterable[str], output: Path | None) -> None:

@@ -13,7 +13,7 @@ from deixis.core.example import Example
 from deixis.core.files import check_output
 
 if TYPE_CHECKING:
-    from deixis import Translation, Translator
+    from deixis import Translation
 
 
 def translate(
@@ -59,7 +59,6 @@ def translate(
     from deixis.corpus.examples import Files, examples_from_texts, read_examples
     from deixis.corpus.lines import STDIN
 
-    _require(models)
     if text and (input_ or images or image_list or docids):
         raise DeixisError("Give sentences (with --image), or files (-i, --images, --image-list, --docids), not both.")
     if not sample and (temperature, top_k, top_p) != (None, None, None):
@@ -71,7 +70,9 @@ def translate(
     if image:
         examples = _with_images(examples, image)
 
-    translator = _load(models, threads, from_=from_, to=to, device=device, precision=precision, batch_size=batch_size)
+    translator = options.load(
+        models, threads, from_=from_, to=to, device=device, precision=precision, batch_size=batch_size
+    )
     results = translator.translate_examples(
         translator.read_context(examples, "none" if no_context else context, features, skip_bad),
         prefixes=[prefix] * len(examples),
@@ -89,7 +90,7 @@ def translate(
         seed=seed,
     )
     if as_json or nbest:
-        mode = _mode(context, no_context)
+        mode = options.mode(context, no_context)
         records = (
             one.extra | _record(result) | {"context": mode} for one, result in zip(examples, results, strict=True)
         )
@@ -125,7 +126,6 @@ def score(
     from deixis.corpus.examples import Files, read_examples, targets_of
     from deixis.corpus.lines import STDIN
 
-    _require(models)
     files = Files(
         source=input_ or STDIN, target=target, images=images, image_list=image_list, features=features, docids=docids
     )
@@ -133,34 +133,18 @@ def score(
         check_output(output, files.paths().values(), overwrite)
     examples = read_examples(files, encoding, form)
     targets_of(examples)
-    translator = _load(models, threads, from_=from_, to=to, device=device, precision=precision, batch_size=batch_size)
+    translator = options.load(
+        models, threads, from_=from_, to=to, device=device, precision=precision, batch_size=batch_size
+    )
     scores = translator.score_examples(
         translator.read_context(examples, "none" if no_context else context, features, skip_bad)
     )
     if as_json:
-        mode = _mode(context, no_context)
+        mode = options.mode(context, no_context)
         records = ({"log_probability": one.log_probability, "tokens": one.tokens, "context": mode} for one in scores)
         options.write_lines(map(json.dumps, records), output)
     else:
         options.write_lines((f"{one.log_probability:.6f}" for one in scores), output)
-
-
-def _require(models: list[str] | None) -> None:
-    if not models:
-        raise DeixisError("Name a model with -m FOLDER. `deixis train` makes one.")
-
-
-def _load(models: list[str] | None, threads: int | None, **choices: Any) -> "Translator":
-    options.start_torch(threads)
-    from deixis import Translator
-
-    return Translator.load(models or [], **choices)
-
-
-def _mode(context: str, no_context: bool) -> str:
-    from deixis.translation.context import ContextReader
-
-    return ContextReader.resolve("none" if no_context else context)
 
 
 def _with_images(examples: list[Example], pictures: list[Path]) -> list[Example]:

@@ -1,0 +1,73 @@
+"""Hiding words in a source sentence, so that only context can give them back."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from deixis.core.errors import DeixisError, suggest
+from deixis.core.languages import base_language
+from deixis.corpus.lines import read_lines
+
+MASK = "[mask]"
+BUILT_IN = tomllib.loads(Path(__file__).with_name("word_lists.toml").read_text(encoding="utf-8"))
+_ALSO_KNOWN_AS = {"colour": "colours", "color": "colours", "colors": "colours", "person": "people", "persons": "people"}
+
+
+def whole_words(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<!\w)(?:{pattern})(?!\w)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Meaning:
+    source: re.Pattern[str]
+    target: re.Pattern[str] | None  # None where its translations are not known
+
+
+@dataclass(frozen=True)
+class WordList:
+    name: str
+    meanings: Sequence[Meaning]
+
+    def hide(self, text: str) -> str:
+        for meaning in self.meanings:
+            text = MASK.join(meaning.source.sub(MASK, part) for part in text.split(MASK))
+        return text
+
+
+def is_built_in(name: str) -> bool:
+    return _ALSO_KNOWN_AS.get(name, name) in BUILT_IN
+
+
+def word_list(name: str, source_language: str | None, target_language: str | None, encoding: str = "utf-8") -> WordList:
+    """A built-in list, or a file of lines such as `dog` or `dog, puppy = Hund, Hunde`."""
+    if is_built_in(name):
+        entries = BUILT_IN[_ALSO_KNOWN_AS.get(name, name)].values()
+        source, target = base_language(source_language or ""), base_language(target_language or "")
+        if not all(source in entry for entry in entries):
+            raise DeixisError(
+                f"The list '{name}' covers en, de, fr and cs. "
+                "Name the source language with --from, or pass a file of words."
+            )
+        return WordList(
+            name,
+            [Meaning(whole_words(one[source]), whole_words(one[target]) if target in one else None) for one in entries],
+        )
+    if not Path(name).is_file():
+        raise DeixisError(f"'{name}' is neither a built-in word list nor a file. {suggest(name, BUILT_IN)}")
+    meanings = []
+    for number, line in enumerate(read_lines(Path(name), encoding), 1):
+        if line and not line.startswith("#"):
+            words, _, translations = line.partition("=")
+            if (hidden := _any_of(words)) is None:
+                raise DeixisError(f"{name}, line {number}: no word before the '='. Write it as: dog = Hund, Hunde")
+            meanings.append(Meaning(hidden, _any_of(translations)))
+    if not meanings:
+        raise DeixisError(f"{name} holds no words. Write one a line.")
+    return WordList(Path(name).stem, meanings)
+
+
+def _any_of(listed: str) -> re.Pattern[str] | None:
+    words = sorted(filter(None, (word.strip() for word in listed.split(","))), key=len, reverse=True)
+    return whole_words("|".join(map(re.escape, words))) if words else None

@@ -1,0 +1,52 @@
+"""METEOR 1.5's parameters and stemmers for each language."""
+
+import importlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+
+@dataclass(frozen=True)
+class Parameters:
+    alpha: float = 0.75  # recall against precision
+    beta: float = 1.4  # the shape of the fragmentation penalty
+    gamma: float = 0.7  # its size
+    delta: float = 0.5  # content words against function words
+    stem_weight: float = 0.0
+    paraphrase_weight: float = 0.6
+    stemmer: str | None = None
+
+
+PARAMETERS = {
+    "en": Parameters(0.85, 0.20, 0.60, 0.75, 0.6, 0.6, "english"),
+    "de": Parameters(0.95, 1.00, 0.55, 0.55, 0.8, 0.2, "german"),
+    "fr": Parameters(0.90, 1.40, 0.60, 0.65, 0.2, 0.4, "french"),
+    "cs": Parameters(0.95, 0.20, 0.60, 0.80, 0.0, 0.4),
+    "pt": Parameters(stem_weight=0.5, stemmer="portuguese"),
+}
+
+# The metric's 93 frequent English words. Its command line applies them to every language, and so do papers.
+_FUNCTION_WORDS = """" $ ' 's 't ( ) , - -- -lrb- -rrb- . : ? — ’ “ ” a about after all also an and are as at be been
+but by can could first for from had has have he her his i if in into is it its last more new no not of on one or
+other out over people s said she so some than that the their there they this time to two up was we were what
+when which who will with would year years you"""
+FUNCTION_WORDS = frozenset(_FUNCTION_WORDS.split())
+
+
+@cache
+def stemmer(name: str) -> Callable[[str], str]:
+    """The Snowball stemmer as METEOR 1.5 shipped it: version 2.2, less two later rules."""
+    # By its module, because `snowballstemmer.stemmer` prefers PyStemmer, of any version, when that is installed.
+    stem = getattr(importlib.import_module(f"snowballstemmer.{name}_stemmer"), f"{name.title()}Stemmer")().stemWord
+
+    def german(word: str) -> str:  # "-nisse" keeps both its s
+        stemmed = stem(word)
+        return stemmed + "s" if stemmed.endswith("nis") and re.search("ni(ss|ß)e[ns]?$", word) else stemmed
+
+    def french(word: str) -> str:  # ë and ï are plain vowels, like ô, which is in no suffix
+        stemmed = stem(re.sub("[ëï]", "ô", word))
+        stemmed = "".join(word[at] if letter == "ô" else letter for at, letter in enumerate(stemmed))
+        return stemmed[:-1] if re.fullmatch(".+[aeiouyéèê].*guë", stemmed) and word.rstrip("s") == stemmed else stemmed
+
+    return cache({"german": german, "french": french}.get(name, stem))

@@ -1,0 +1,1 @@
+"""Many training runs, and one table of their results."""

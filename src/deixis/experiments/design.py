@@ -1,0 +1,95 @@
+"""An experiment file, and the runs that it asks for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from deixis.core.config import Config, Natural
+from deixis.core.errors import DeixisError
+from deixis.corpus.examples import Files
+from deixis.corpus.masking import is_built_in, word_list
+from deixis.evaluation.metric import Options
+from deixis.evaluation.metrics import build_metrics
+from deixis.training.plan import located, plan
+from deixis.training.recipe import Recipe
+from deixis.training.recipe_files import find_recipe, read_toml, shipped_recipes
+
+Name = Annotated[str, Field(pattern=r"^\w[\w.+ -]*$")]  # it names a folder
+Pair = Annotated[str, Field(pattern=r"^\w+-\w+$")]
+Seeds = Annotated[tuple[Natural, ...], Field(min_length=1)]
+
+
+class SystemConfig(Config):
+    name: Name
+    recipe: str
+    set: tuple[str, ...] = ()
+    pairs: tuple[Pair, ...] | None = None  # these two default to the experiment's
+    seeds: Seeds | None = None
+    context: Literal["trained", "none"] = "trained"
+
+
+class ExperimentConfig(Config):
+    systems: Annotated[tuple[SystemConfig, ...], Field(min_length=1)]  # each pair's first is its baseline
+    tests: Annotated[dict[Name, Files], Field(min_length=1)]
+    pairs: tuple[Pair, ...] = ()  # by default each recipe's own
+    seeds: Seeds = (1,)
+    set: tuple[str, ...] = ()  # for every system
+    metrics: Annotated[tuple[str, ...], Field(min_length=1)] = ("bleu", "chrf")
+    ensemble: bool = True
+    audit: bool = False
+    probes: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        for listed in (
+            [one.name.lower() for one in self.systems],
+            self.seeds,
+            *(one.seeds or () for one in self.systems),
+        ):
+            if len(set(listed)) < len(listed):
+                raise ValueError(f"{', '.join(map(str, listed))} holds one name or seed twice. Remove it.")
+        return self
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One system on one language pair."""
+
+    name: str
+    pair: str
+    context: str
+    folder: Path
+    runs: dict[Path, Recipe]  # one for each seed
+    tests: dict[str, Files]
+
+
+def read_experiment(path: Path, data: Path | None, out: Path) -> tuple[ExperimentConfig, list[Entry]]:
+    """Every recipe and path is checked here, before the first run starts."""
+    config, entries = ExperimentConfig.parse(read_toml(path), path), []
+    probes = tuple(name if is_built_in(name) else str(path.parent / name) for name in config.probes)
+    for system in config.systems:
+        name = system.recipe if system.recipe in shipped_recipes() else str(find_recipe(system.recipe, path.parent))
+        for given in system.pairs or config.pairs or ("",):
+            languages = (
+                dict(zip(("source_language", "target_language"), given.split("-"), strict=True)) if given else {}
+            )
+            recipes = [
+                plan(name, data, {"seed": seed, "data": languages}, config.set + system.set)
+                for seed in system.seeds or config.seeds
+            ]
+            about = recipes[0].data
+            if not (about.source_language and about.target_language):
+                raise DeixisError(f'{path}: {system.name} has no languages. Add a line such as: pairs = ["en-de"]')
+            pair = f"{about.source_language}-{about.target_language}"
+            build_metrics(config.metrics, Options(about.target_language))
+            for probe in probes:
+                word_list(probe, about.source_language, about.target_language)
+            home, folder = data or (Path("data") if about.name else path.parent), out / system.name / pair
+            tests = {test: located(files, about, home) for test, files in config.tests.items()}
+            runs = {folder / f"seed{recipe.seed}": recipe for recipe in recipes}
+            if len(runs) < len(recipes):
+                raise DeixisError(f"{path}: `set` fixes the seed of {system.name}. Use `seeds` instead.")
+            entries.append(Entry(system.name, pair, system.context, folder, runs, tests))
+    return config.model_copy(update={"probes": probes}), entries

@@ -1,0 +1,161 @@
+"""Training and testing an experiment's models. Finished work is never done twice."""
+
+import hashlib
+import logging
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from deixis.core import report
+from deixis.core.errors import DeixisError
+from deixis.core.files import StoredFormat, write_bytes
+from deixis.core.hardware import keep_freed_memory
+from deixis.core.report import log
+from deixis.corpus.examples import Files, read_examples
+from deixis.corpus.masking import is_built_in, word_list
+from deixis.evaluation.audit import audit
+from deixis.evaluation.probes import Probe
+from deixis.experiments.design import Entry, ExperimentConfig
+from deixis.models.folder import DESCRIPTION, WEIGHTS
+from deixis.perception.attach import missing_file
+from deixis.training.recipe import DataConfig
+from deixis.training.run import is_finished, train
+from deixis.translation.translator import Translator
+
+FORMAT = StoredFormat("deixis-test-output", 1)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One seed's training and tests; or, with several models, their ensemble's tests."""
+
+    entry: Entry
+    models: tuple[Path, ...]
+    config: ExperimentConfig
+    device: str
+
+    @property
+    def folder(self) -> Path:
+        return self.models[0] if len(self.models) == 1 else self.entry.folder / "ensemble"
+
+    def output(self, test: str) -> Path:
+        return self.folder / "tests" / f"{test}.json"
+
+    def run(self) -> None:
+        recipe = self.entry.runs[self.models[0]]
+        if len(self.models) == 1 and not is_finished(recipe, self.folder):
+            log.info(f"Training {self.folder}.")
+            train(recipe, self.folder, resume=True, device=self.device)
+        for test, files in self.entry.tests.items():
+            key, path = self._key(files), self.output(test)
+            if not path.exists() or FORMAT.read(path)["key"] != key:
+                log.info(f"Testing {self.folder} on {test}.")
+                output = self._test(files, recipe.data)
+                write_bytes(path.with_suffix(".txt"), "".join(f"{text}\n" for text in output["translations"]).encode())
+                FORMAT.write(path, {"key": key, **output})
+
+    def _key(self, files: Files) -> str:
+        """Changes when anything that the output depends on does."""
+        digest = hashlib.sha256(repr((self.entry.context, self.config.audit, self.config.probes)).encode())
+        paths = [model / name for model in self.models for name in (DESCRIPTION, WEIGHTS)]
+        paths += [Path(name) for name in self.config.probes if not is_built_in(name)]
+        for path in (*paths, *files.paths().values()):
+            is_small_file = path.is_file() and path != files.features
+            digest.update(path.read_bytes() if is_small_file else str(path.stat().st_mtime_ns).encode())
+        return digest.hexdigest()
+
+    def _test(self, files: Files, data: DataConfig) -> dict[str, Any]:
+        translator, examples = Translator.load(self.models, device=self.device), read_examples(files, data.encoding)
+        if data.missing_pictures != "error" and not files.features:  # as the recipe says of its corpus
+            examples = [replace(one, image=None) if missing_file(one) else one for one in examples]
+            if data.missing_pictures == "drop" and any(one.has_picture for one in examples):
+                examples = [one for one in examples if one.has_picture]
+        examples = translator.read_context(examples, self.entry.context, files.features, data.skip_bad)
+        output: dict[str, Any] = {
+            "translations": [result.text for result in translator.translate_examples(examples)],
+            "references": translator.references(examples),
+            "options": translator.metric_options(),
+        }
+        if self.config.audit or self.config.probes:
+            lists = [word_list(name, data.source_language, data.target_language) for name in self.config.probes]
+            streams = () if self.entry.context == "none" else None
+            output["audit"] = audit(translator, examples, {}, [Probe(words, examples) for words in lists], streams)
+        return output
+
+
+def jobs_of(entry: Entry, config: ExperimentConfig, device: str) -> tuple[list[Job], list[Job]]:
+    """One for each seed, and one or none for the ensemble."""
+    ensembles = [tuple(entry.runs)] if config.ensemble and len(entry.runs) > 1 else []
+    return [Job(entry, (run,), config, device) for run in entry.runs], [
+        Job(entry, one, config, device) for one in ensembles
+    ]
+
+
+def run_jobs(entries: Sequence[Entry], config: ExperimentConfig, workers: int, device: str) -> None:
+    for entry in entries:  # a folder of another recipe stops everything now, not hours in
+        for run, recipe in entry.runs.items():
+            is_finished(recipe, run)
+    with _runner(workers) as run_all:
+        for stage in zip(*(jobs_of(entry, config, device) for entry in entries), strict=True):
+            if failures := [failure for failure in run_all([job for jobs in stage for job in jobs]) if failure]:
+                raise DeixisError(
+                    "\n".join([*failures, "Finished runs are kept. Run the same command again to go on."])
+                )
+
+
+def _attempt(job: Job) -> str | None:
+    """One run's failure does not cost the others their night."""
+    try:
+        job.run()
+    except (DeixisError, OSError) as error:
+        return f"{job.folder}: {error}"
+    return None
+
+
+@contextmanager
+def _runner(workers: int) -> Iterator[Callable[[list[Job]], list[str | None]]]:
+    if workers == 1:
+        yield lambda jobs: list(map(_attempt, jobs))
+        return
+    threads = max(1, torch.get_num_threads() // workers)  # oversubscribed OpenMP threads wait on each other
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker, (threads,))
+    try:
+        yield lambda jobs: list(pool.map(_attempt_in_worker, jobs))
+    except BrokenProcessPool:
+        raise DeixisError("A job was killed, perhaps for lack of memory. Run again, with fewer --jobs.") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(threads: int) -> None:
+    torch.set_num_threads(threads)
+    keep_freed_memory()
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+
+    report.live_bars = False  # several jobs share one terminal
+
+    def end_with_parent() -> None:  # else a killed experiment would leave its jobs holding their folders
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def _attempt_in_worker(job: Job) -> str | None:
+    name = "/".join(job.folder.parts[-3:])
+    log.handlers[0].setFormatter(logging.Formatter(f"[{name}] %(message)s"))
+    try:
+        return _attempt(job)
+    except KeyboardInterrupt:
+        os._exit(130)  # or the worker would take the next job
