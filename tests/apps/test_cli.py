@@ -77,7 +77,13 @@ def test_a_mistake_exits_2_with_one_message():
 
 @pytest.mark.parametrize(
     "arguments",
-    [["--help"], ["train", "--help"], ["recipes"], ["evaluate", "-i", __file__, "-r", __file__]],
+    [
+        ["--help"],
+        ["train", "--help"],
+        ["recipes"],
+        ["evaluate", "-i", __file__, "-r", __file__, "--to", "en", "--metrics", "bleu,chrf,ter,meteor,wer,rouge-l"],
+        ["compare", __file__, __file__, "-r", __file__],
+    ],
     ids=lambda arguments: arguments[0],
 )
 def test_light_commands_do_not_import_torch(arguments):

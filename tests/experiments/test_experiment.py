@@ -1,0 +1,82 @@
+import csv
+import json
+
+import pytest
+from toys import weights_of, write
+
+from deixis.training.loop import Trainer
+
+FILE = """
+seeds = [1, 2]
+audit = true
+set = ["training.max_updates=6", "training.checkpoint_seconds=0", "training.precision=float32",
+       "data.train.source=scenes/small.jsonl", "data.valid.source=scenes/few.jsonl", "search.beam=1"]
+tests.few = { source = "scenes/few.jsonl" }
+systems = [{ name = "text", recipe = "scenes/text", seeds = [1] }, { name = "gated", recipe = "scenes/gated" }]
+"""
+RUNS = ["text/en-de/seed1", "gated/en-de/seed1", "gated/en-de/seed2"]
+
+
+@pytest.fixture
+def experiment(deixis, scenes, tmp_path, no_curves):
+    def run(out, *flags, text=FILE, code=0):
+        path = write(tmp_path / "plan.toml", [text])
+        return deixis("experiment", path, "--data", scenes.parent, "--out", tmp_path / out, *flags, code=code)
+
+    return run
+
+
+def test_the_table_holds_what_the_single_commands_give(experiment, deixis, scenes, tmp_path):
+    text, gated, ensemble = json.loads(experiment("out", "--json").out)
+
+    def chrf(*runs):
+        models = [f"-m{tmp_path / 'out' / run}" for run in runs]
+        output = deixis("translate", *models, "-i", scenes / "few.jsonl").out.encode()
+        return json.loads(deixis("evaluate", "-r", scenes / "few.jsonl", "--json", stdin=output).out)["chrf"]["score"]
+
+    assert gated["chrf"]["seeds"] == pytest.approx([chrf(RUNS[1]), chrf(RUNS[2])])
+    assert (ensemble["system"], ensemble["chrf"]["score"]) == ("gated, ensemble", pytest.approx(chrf(*RUNS[1:])))
+    assert "p" in gated["chrf"] and "p" not in text["chrf"] and len(gated["audits"]) == 2
+    with (tmp_path / "out/results.csv").open(encoding="utf-8") as file:
+        assert float(list(csv.DictReader(file))[1]["chrf"]) == gated["chrf"]["score"]
+    for suffix in ("md", "tex"):
+        assert f"{ensemble['chrf']['score']:.1f}" in (tmp_path / f"out/results.{suffix}").read_text(encoding="utf-8")
+
+
+def test_broken_and_parallel_runs_end_alike_and_finished_ones_are_skipped(experiment, tmp_path, monkeypatch):
+    whole, save = experiment("whole", "--jobs", 2), Trainer._save
+
+    def save_and_stop(trainer):
+        save(trainer)
+        if trainer.standing.update == 3 and trainer.recipe.seed == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Trainer, "_save", save_and_stop)
+    experiment("broken", code=130)
+    resumed = experiment("broken")
+    assert "Resuming at update 3" in resumed.err and RUNS[0] not in resumed.err and resumed.out == whole.out
+    assert all(weights_of(tmp_path / "whole" / run) == weights_of(tmp_path / "broken" / run) for run in RUNS)
+    assert experiment("broken").err == ""
+
+    # Another search needs new tests but no training. Another model is refused.
+    searched = experiment("broken", text=FILE.replace("beam=1", "beam=2"))
+    assert "Testing" in searched.err and weights_of(tmp_path / "broken" / RUNS[0]) == weights_of(
+        tmp_path / "whole" / RUNS[0]
+    )
+    assert json.loads((tmp_path / "broken" / RUNS[0] / "model.json").read_text())["search"]["beam"] == 2
+    assert "model.width" in experiment("broken", text=FILE.replace("search.beam=1", "model.width=8"), code=2).err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("scenes/gated", "scenes/gatd", "scenes/gated"),
+        ("audit", "audits", "Did you mean 'audit'"),
+        ('"gated"', '"../gated"', "systems.1.name"),
+        ('"gated"', '"Text"', "twice"),
+        ('source = "scenes/few.jsonl"', 'source = "nowhere"', "nowhere does not exist"),
+    ],
+)
+def test_a_mistake_is_found_before_any_training(old, new, message, experiment, tmp_path):
+    assert message in experiment("out", text=FILE.replace(old, new), code=2).err
+    assert not (tmp_path / "out").exists()
