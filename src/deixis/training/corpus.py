@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from filelock import FileLock
 
 from deixis.core.errors import DeixisError
 from deixis.core.example import Example
@@ -97,11 +98,13 @@ def _cached_store(examples: list[Example], encoder: str, data: DataConfig, devic
         return None
     key = fingerprint(f"{encoder} {data.skip_bad}", [Path(one.name) for one in wanted])
     folder = cache_folder() / "features" / key
-    try:
-        return FeatureStore.open(folder)
-    except DeixisError:
-        log.info(f"Encoding {len(wanted):,} pictures with {encoder}, into {folder}.")
-        return extract(wanted, folder, load_encoder(encoder, device), encoder, resume=True, skip_bad=data.skip_bad)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".queue"):  # runs side by side wait for the first one's features
+        try:
+            return FeatureStore.open(folder)
+        except DeixisError:
+            log.info(f"Encoding {len(wanted):,} pictures with {encoder}, into {folder}.")
+            return extract(wanted, folder, load_encoder(encoder, device), encoder, resume=True, skip_bad=data.skip_bad)
 
 
 def _hold_out(examples: list[Example]) -> tuple[list[Example], list[Example]]:
