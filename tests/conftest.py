@@ -3,8 +3,10 @@ import os
 import sys
 from types import SimpleNamespace
 
+import huggingface_hub.constants
 import pytest
 import torch
+from foreign_models import build_foreign
 from hypothesis import settings
 from toys import records, write
 
@@ -21,6 +23,8 @@ settings.load_profile("quick")
 def isolated(tmp_path_factory):
     os.environ |= {"DEIXIS_CACHE": str(tmp_path_factory.mktemp("cache")), "OMP_NUM_THREADS": "1"}
     torch.set_num_threads(1)
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    huggingface_hub.constants.HF_HUB_OFFLINE = True
 
 
 @pytest.fixture(scope="session")
@@ -43,6 +47,13 @@ def trained(scenes, tmp_path_factory):
         return root / name
 
     return model
+
+
+@pytest.fixture(scope="session")
+def foreign(tmp_path_factory):
+    """The folder of a small random translator, as transformers saves it."""
+    root = tmp_path_factory.mktemp("foreign")
+    return lambda kind: root / kind if (root / kind).exists() else build_foreign(kind, root / kind)
 
 
 @pytest.fixture

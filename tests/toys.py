@@ -7,6 +7,8 @@ import torch
 
 from deixis.core.config import merge
 from deixis.core.tensors import Batch, Seq
+from deixis.formats import format_of, open_document
+from deixis.formats.base import Settings
 from deixis.models.model import Model
 from deixis.training.recipe import Recipe
 from deixis.training.recipe_files import read_recipe, shipped_recipes
@@ -31,7 +33,13 @@ VARIANTS = {
         },
     ),
 }
-RECIPES = [*shipped_recipes(), *VARIANTS]
+_T5 = {"norm": "rms", "positions": "t5", "head_width": 6, "gated": True, "activation": "gelu_tanh", "rotary": False}
+_MARIAN = {"norm_after": True, "bias": True, "positions": "marian", "activation": "silu", "rotary": False, "adapter": 4}
+VARIANTS |= {  # the shapes of imported translators, with no weights to fetch
+    "multi30k/t5-small": ("multi30k/tiny", {"encoder": _T5, "decoder": _T5}),
+    "marian": ("multi30k/gated", {"encoder": _MARIAN, "decoder": _MARIAN}),
+}
+RECIPES = list(shipped_recipes() | VARIANTS)
 PICTURE_WIDTH = 7
 
 
@@ -98,6 +106,16 @@ def write(path: Path, lines):
     lines = [line if isinstance(line, str) else json.dumps(line) for line in lines]
     path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     return path
+
+
+def rewritten(path: Path, translate, form=None, **settings):
+    """The file that a format gives when `translate` stands in for a model."""
+    document, out = open_document(path, format_of(path, form), Settings(**settings)), path.with_name(f"out-{path.name}")
+    blocks = document.blocks()
+    document.write(
+        (block.render([translate(one.source) for one in (*block.examples, *block.phrases)]) for block in blocks), out
+    )
+    return out
 
 
 def weights_of(folder: Path):

@@ -1,5 +1,4 @@
 import gzip
-import json
 import unicodedata
 
 import pytest
@@ -106,7 +105,7 @@ def test_json_lines_and_parallel_files_give_the_same_examples(tmp_path):
             other.image,
             other.document,
         )
-    assert json.dumps(from_json[0].extra) == '{"sku": [1]}'
+    assert from_json[0].extra["sku"] == [1]
 
 
 def test_picture_names_are_found_as_people_write_them(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -25,7 +26,7 @@ class Example:
     target_context: tuple[str, ...] = ()
     # Stream name -> [L, width]. Usually a view into a memory-mapped store.
     features: Mapping[str, np.ndarray] = field(default_factory=dict)
-    # Every other field of a JSON Lines record.
+    # The whole of a JSON Lines record.
     extra: dict[str, Any] = field(default_factory=dict)
     # "file, line N", for messages.
     origin: str = "input"
@@ -33,6 +34,10 @@ class Example:
     @property
     def has_picture(self) -> bool:
         return self.image is not None or "image" in self.features
+
+    @property
+    def picture_is_missing(self) -> bool:
+        return isinstance(self.image, Path) and not os.path.isfile(self.image)  # noqa: PTH113 - it never raises
 
     @property
     def has_document(self) -> bool:

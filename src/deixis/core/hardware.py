@@ -42,7 +42,7 @@ def keep_freed_memory() -> None:
     This changes the whole process, so only programs call it, never library code.
     """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        trim_threshold, most_mappings = -1, -4  # from malloc.h
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(mmap_threshold, 32 << 20)
+        mallopt(most_mappings, 0)
         mallopt(trim_threshold, 512 << 20)

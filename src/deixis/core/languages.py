@@ -32,7 +32,8 @@ def language_code(given: str) -> str:
     """A checked code in lower case: two letters, or three for a language with no such code; `pt-BR` is fine."""
     code = given.strip().lower().replace("_", "-")
     language = base_language(code)
-    meant = next((right for right, wrong in _MEANT.items() if language in wrong), None)
+    has_script = re.fullmatch(r"[a-z]{3}-[a-z]{4}", code)  # as in NLLB's zho_Hant
+    meant = None if has_script else next((right for right, wrong in _MEANT.items() if language in wrong), None)
     if not meant and re.fullmatch(r"[a-z]{2,3}(-[a-z0-9]{2,8})*", code) and (len(language) == 3 or language in CODES):
         return code
     advice = suggest(meant or language[:2], CODES)

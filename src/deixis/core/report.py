@@ -3,7 +3,8 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from datetime import timedelta
 
 from rich.console import Console
@@ -15,14 +16,19 @@ console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_
 live_bars = True
 
 _SECONDS_BETWEEN_LINES = 30
+_outer: ContextVar[tuple[str, Callable[..., None]] | None] = ContextVar("outer", default=None)
 
 
 @contextmanager
-def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
+def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[..., None]]:
     """Yield `advance(count, detail="")`: a live bar on a terminal, a line now and then elsewhere.
 
-    Shown only while the logger passes INFO, as it does on the command line.
+    Shown only while the logger passes INFO, as it does on the command line. Within another, it shows nothing
+    of its own, but moves the outer one if that has its title. `advance(reached=n)` sets the count.
     """
+    if outer := _outer.get():
+        yield outer[1] if outer[0] == title and log.isEnabledFor(logging.INFO) else lambda *_, **__: None
+        return
     bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=20),
@@ -39,21 +45,22 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., No
     started = last_line = time.monotonic()
     first = done
 
-    def advance(count: int, detail: str = "") -> None:
+    def advance(count: int = 0, detail: str = "", reached: int | None = None) -> None:
         nonlocal done, last_line
-        done += count
+        done = done + count if reached is None else reached
         if live:
             bar.update(task, completed=done, detail=detail)
         elif (now := time.monotonic()) - last_line > _SECONDS_BETWEEN_LINES and done > first:
             last_line = now
-            left = timedelta(seconds=round((now - started) / (done - first) * (total - done)))
-            log.info(f"{title}: {done:,} of {total:,}, {left} left. {detail}".rstrip())
+            left = timedelta(seconds=round((now - started) / (done - first) * ((total or done) - done)))
+            log.info(f"{title}: {done:,}{f' of {total:,}, {left} left' if total else ''}. {detail}".rstrip())
 
-    if live:
-        with bar:
+    _outer.set((title, advance))
+    try:
+        with bar if live else nullcontext():
             yield advance
-    else:
-        yield advance
+    finally:
+        _outer.set(None)
 
 
 @contextmanager

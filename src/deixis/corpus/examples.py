@@ -1,13 +1,16 @@
 """Joining a user's files into Examples."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 from deixis.core.config import Config
 from deixis.core.errors import DeixisError, check_choice, check_counts
 from deixis.core.example import Example
 from deixis.corpus.jsonl import is_jsonl, read_records, text_field, to_example
-from deixis.corpus.lines import checked_text, name_of, raw_lines, read_lines
+from deixis.corpus.lines import checked_text, clean, name_of, raw_lines
 from deixis.corpus.picture_names import PictureFinder
 
 
@@ -26,6 +29,10 @@ class Files(Config):
 
 
 def read_examples(files: Files, encoding: str = "utf-8", form: str | None = None) -> list[Example]:
+    return list(stream_examples(files, encoding, form))
+
+
+def stream_examples(files: Files, encoding: str = "utf-8", form: str | None = None) -> Iterator[Example]:
     """One Example for every line, blank ones too. `form` is "lines" or "jsonl"; by default the name decides."""
     form = form or ("jsonl" if is_jsonl(files.source) else "lines")
     check_choice("format", form, ["lines", "jsonl"])
@@ -37,37 +44,43 @@ def read_examples(files: Files, encoding: str = "utf-8", form: str | None = None
     elif files.images and not files.image_list:
         raise DeixisError(f"--images needs --image-list: a file that names the picture of each line of {name}.")
     else:
-        lines = read_lines(files.source, encoding)
-        examples = [Example(line, origin=f"{name}, line {number}") for number, line in enumerate(lines, 1)]
+        lines = enumerate(raw_lines(files.source, encoding), 1)
+        examples = (Example(clean(line), origin=f"{name}, line {number}") for number, line in lines)
 
-    columns: dict[str, list] = {}
     if files.target:
-        columns["target"] = read_lines(files.target, encoding)
-        check_counts(name, len(examples), files.target, len(columns["target"]))
+        examples = _beside(examples, name, "target", map(clean, raw_lines(files.target, encoding)), files.target)
     if files.docids:
-        columns["document"] = [line or None for line in read_lines(files.docids, encoding)]
-        check_counts(name, len(examples), files.docids, len(columns["document"]))
+        documents = (clean(line) or None for line in raw_lines(files.docids, encoding))
+        examples = _beside(examples, name, "document", documents, files.docids)
     if files.image_list:
-        columns["image"] = read_picture_list(files.image_list, files.images, encoding)
-        check_counts(name, len(examples), files.image_list, len(columns["image"]))
-    return [replace(one, **{key: column[row] for key, column in columns.items()}) for row, one in enumerate(examples)]
+        pictures = read_picture_list(files.image_list, files.images, encoding)
+        examples = _beside(examples, name, "image", pictures, files.image_list)
+    return examples
 
 
-def read_picture_list(path: Path, folder: Path | None, encoding: str) -> list[Path | None]:
+def _beside(examples: Iterable[Example], name: str, key: str, values: Iterable[Any], path: Path) -> Iterator[Example]:
+    ended, counts = object(), [0, 0]
+    for example, value in zip_longest(examples, values, fillvalue=ended):
+        counts = [counts[0] + (example is not ended), counts[1] + (value is not ended)]
+        if isinstance(example, Example) and value is not ended:
+            yield replace(example, **{key: value})  # type: ignore[arg-type]
+    check_counts(name, counts[0], path, counts[1])
+
+
+def read_picture_list(path: Path, folder: Path | None, encoding: str) -> Iterator[Path | None]:
     """A blank line means no picture. Whether the files exist is checked by whoever needs them."""
     finder = PictureFinder(folder or path.parent)
-    return [finder.find(name) if name.strip() else None for name in raw_lines(path, encoding)]
+    return (finder.find(name) if name.strip() else None for name in raw_lines(path, encoding))
 
 
-def _read_jsonl(files: Files, encoding: str) -> list[Example]:
-    finder, examples = PictureFinder(files.images or files.source.parent), []
+def _read_jsonl(files: Files, encoding: str) -> Iterator[Example]:
+    finder = PictureFinder(files.images or files.source.parent)
     for origin, record in read_records(files.source, encoding):
         if record is None:
-            examples.append(Example("", "", origin=origin))
+            yield Example("", "", origin=origin)
         else:
             name = text_field(record, "image", origin) or ""
-            examples.append(to_example(record, origin, finder.find(name) if name.strip() else None))
-    return examples
+            yield to_example(record, origin, finder.find(name) if name.strip() else None)
 
 
 def targets_of(examples: list[Example]) -> list[str]:

@@ -74,6 +74,6 @@ def to_example(record: dict[str, Any], origin: str, image: Path | None) -> Examp
         target=None if target is None else clean(target),
         image=image,
         document=None if document is None else str(document),
-        extra={key: value for key, value in record.items() if key not in ("source", "target", "image", "document")},
+        extra=record,
         origin=origin,
     )

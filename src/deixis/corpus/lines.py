@@ -8,24 +8,28 @@ import sys
 import unicodedata
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from deixis.core.errors import DeixisError
+from deixis.core.report import log
 
 MAX_LINE = 1_000_000  # characters
 MAX_DOCUMENT = 50_000_000
 STDIN = Path("-")
+BYTE_ORDER_MARK = "\ufeff"
 
 _BLOCK = 1 << 16
 _MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
     codecs.BOM_UTF8: "utf-8",
 }
+_WESTERN = {"ca", "da", "de", "en", "es", "fi", "fr", "is", "it", "nb", "nl", "no", "pt", "sv"}
 _INVISIBLE = re.compile("[\ufeff\x1a]")  # byte-order marks, also mid-file, and DOS's end-of-file mark
 _UNDECODED = re.compile("[\x00\ud800-\udfff]")
 
@@ -54,14 +58,21 @@ def read_document(path: Path, encoding: str = "utf-8") -> str:
 
 
 def raw_lines(path: Path, encoding: str = "utf-8", limit: int = MAX_LINE) -> Iterator[str]:
-    """Lines with their inner white space kept. The file may be gzipped; a byte-order mark outranks `encoding`."""
+    """Lines with their inner white space kept."""
+    for line in exact_lines(path, encoding, limit):
+        if visible := _INVISIBLE.sub("", line):
+            yield visible.strip("\r\n")
+
+
+def exact_lines(path: Path, encoding: str = "utf-8", limit: int = MAX_LINE) -> Iterator[str]:
+    """Lines with their ends and marks. The file may be gzipped; a byte-order mark outranks `encoding`."""
     name, number = name_of(path), 0
     try:
         with ExitStack() as stack:
             stream = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
             for line in _split(_decoded(stream, encoding), limit):
                 number += 1
-                if len(line) > limit:
+                if len(line.rstrip("\r\n")) > limit:
                     raise DeixisError(
                         f"{name}, line {number}: longer than the limit of {limit:,} characters. "
                         "Put each sentence or paragraph on a line of its own."
@@ -72,7 +83,7 @@ def raw_lines(path: Path, encoding: str = "utf-8", limit: int = MAX_LINE) -> Ite
                         f"{name}, line {number}, column {bad.start() + 1}: not {encoding} text. "
                         f"Pass the file's encoding, perhaps --encoding {likely}, or save it as UTF-8."
                     )
-                yield _INVISIBLE.sub("", line).strip("\r")
+                yield line
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise DeixisError(f"{name}, line {number + 1}: the gzip file is damaged ({error}). Fetch it again.") from error
     except UnicodeError as error:
@@ -81,11 +92,47 @@ def raw_lines(path: Path, encoding: str = "utf-8", limit: int = MAX_LINE) -> Ite
         raise DeixisError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
 
 
-def _decoded(stream: IO[bytes], encoding: str) -> Iterator[str]:
+def marked_encoding(path: Path) -> str | None:
+    """The encoding that a file's byte-order mark gives."""
+    return _marked(next(_blocks(path), b""))
+
+
+def likely_encoding(path: Path, language: str) -> str:
+    """UTF-8; or, with a notice, the code page in which Windows saves western languages, where that is plain."""
+    if language not in _WESTERN or marked_encoding(path):
+        return "utf-8"
+    decoder, is_broken = codecs.getincrementaldecoder("utf-8")("surrogateescape"), False
+    for block in _blocks(path):
+        text = decoder.decode(block)
+        if re.search("[^\x01-\x7f\udc80-\udcff]|[\udc80-\udcff]{4}", text):  # real UTF-8, UTF-16, or another script
+            return "utf-8"
+        is_broken = is_broken or not text.isascii()
+    if is_broken or decoder.decode(b"", final=True):
+        log.warning(f"{path} is not UTF-8, and is read as Windows-1252. If that is wrong, pass --encoding.")
+        return "cp1252"
+    return "utf-8"
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    """Nothing of a pipe, which can be read only once. Faults are left for the real reading to report."""
+    if path != STDIN and path.is_file():
+        with suppress(OSError, EOFError, zlib.error), path.open("rb") as file:
+            yield from iter(partial(_unzipped(file).read, _BLOCK), b"")
+
+
+def _marked(start: bytes) -> str | None:
+    return next((encoding for mark, encoding in _MARKS.items() if start.startswith(mark)), None)
+
+
+def _unzipped(stream: IO[bytes]) -> io.BufferedIOBase:
     buffered = stream if isinstance(stream, io.BufferedReader) else io.BufferedReader(stream)  # type: ignore[type-var]
-    source = gzip.GzipFile(fileobj=buffered) if buffered.peek(2).startswith(b"\x1f\x8b") else buffered
+    return gzip.GzipFile(fileobj=buffered) if buffered.peek(2).startswith(b"\x1f\x8b") else buffered
+
+
+def _decoded(stream: IO[bytes], encoding: str) -> Iterator[str]:
+    source = _unzipped(stream)
     block = source.read(_BLOCK)
-    encoding = next((marked for mark, marked in _MARKS.items() if block.startswith(mark)), encoding)
+    encoding = _marked(block) or encoding
     try:
         b"a".decode(encoding, "ignore")  # refuses codecs that are not for text, too
     except LookupError:
@@ -107,12 +154,12 @@ def _split(blocks: Iterator[str], limit: int) -> Iterator[str]:
             separator = "\n" if "\n" in block else "\r"
         if separator:
             *lines, pending = pending.split(separator)
-            yield from lines
+            yield from (line + separator for line in lines)
             if len(pending) > limit:
                 break
     *lines, last = pending.split(separator or "\r")
-    yield from lines
-    if _INVISIBLE.sub("", last):
+    yield from (line + (separator or "\r") for line in lines)
+    if last:
         yield last
 
 

@@ -21,16 +21,20 @@ class Side:
     language: str | None
     form: TextForm
     vocabulary: Vocabulary
+    lead: tuple[int, ...] = ()  # tokens before every text, which name a language
 
     def normalise(self, text: str) -> str:
         return in_form(text, self.form, self.language)
 
     def ids(self, normalised: str) -> np.ndarray:
-        """With the end token."""
-        return np.array([*self.vocabulary.encode(normalised), self.vocabulary.end], np.int32)
+        """With the lead and the end token."""
+        return np.array([*self.lead, *self.vocabulary.encode(normalised), self.vocabulary.end], np.int32)
 
     def detokenise(self, text: str) -> str:
         return moses(self.language).detokenise(text) if self.form == "moses" else text
 
     def same_as(self, other: "Side") -> bool:
-        return self.form == other.form and self.vocabulary.spellings == other.vocabulary.spellings
+        return (self.form, self.lead) == (
+            other.form,
+            other.lead,
+        ) and self.vocabulary.spellings == other.vocabulary.spellings

@@ -15,7 +15,7 @@ import sentencepiece
 from deixis.core.config import Config, Count
 from deixis.core.errors import DeixisError
 
-_SPACE_MARK = "\u2581"
+SPACE_MARK = "\u2581"
 
 
 class VocabularyConfig(Config):
@@ -97,7 +97,7 @@ class Subwords(Vocabulary):
             piece = self.model.id_to_piece(token)
             if self.model.is_byte(token):
                 return bytes.fromhex(piece[3:5])  # "<0x0A>"
-            return b"" if token <= self.end else piece.replace(_SPACE_MARK, " ").encode()
+            return b"" if token <= self.end else piece.replace(SPACE_MARK, " ").encode()
 
         return [spell(token) for token in range(self.model.get_piece_size())]
 
@@ -106,10 +106,10 @@ class Subwords(Vocabulary):
         return [self.unknown, self.start]
 
     def encode(self, text: str) -> list[int]:
-        first, *others = text.split(_SPACE_MARK)
+        first, *others = text.split(SPACE_MARK)
         ids = self.model.encode(first)
         for after_mark in others:  # SentencePiece would read its own mark as a space
-            for byte in (_SPACE_MARK + after_mark).encode():
+            for byte in (SPACE_MARK + after_mark).encode():
                 ids.append(self.model.piece_to_id(f"<0x{byte:02X}>"))
         return ids
 

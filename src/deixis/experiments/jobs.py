@@ -26,7 +26,6 @@ from deixis.evaluation.audit import audit
 from deixis.evaluation.probes import Probe
 from deixis.experiments.design import Entry, ExperimentConfig
 from deixis.models.folder import DESCRIPTION, WEIGHTS
-from deixis.perception.attach import missing_file
 from deixis.training.recipe import DataConfig
 from deixis.training.run import is_finished, train
 from deixis.translation.translator import Translator
@@ -76,7 +75,7 @@ class Job:
     def _test(self, files: Files, data: DataConfig) -> dict[str, Any]:
         translator, examples = Translator.load(self.models, device=self.device), read_examples(files, data.encoding)
         if data.missing_pictures != "error" and not files.features:  # as the recipe says of its corpus
-            examples = [replace(one, image=None) if missing_file(one) else one for one in examples]
+            examples = [replace(one, image=None) if one.picture_is_missing else one for one in examples]
             if data.missing_pictures == "drop" and any(one.has_picture for one in examples):
                 examples = [one for one in examples if one.has_picture]
         examples = translator.read_context(examples, self.entry.context, files.features, data.skip_bad)

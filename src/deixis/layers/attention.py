@@ -29,16 +29,19 @@ def masked_softmax(scores: Tensor, mask: Tensor | None, scale: float = 1.0) -> T
     return _softmax(torch.add((~mask).to(scores.dtype) * -1e30, scores, alpha=scale)) * mask
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
-    """[B, heads, Q, d] over finite [B, heads, L, d]; `mask` broadcasts to [B, heads, Q, L]."""
+def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, bias: Tensor | None = None) -> Tensor:
+    """[B, heads, Q, d] over finite [B, heads, L, d]; `mask` and the scores' `bias` broadcast to [B, heads, Q, L]."""
     if _trains_on_cpu(queries) or _trains_on_cpu(keys):
         # The fused kernel's backward pass is slow on a CPU, in bfloat16 several times slower than this.
-        return attention_weights(queries.float(), keys.float(), mask) @ values.float()
+        return attention_weights(queries.float(), keys.float(), mask, bias) @ values.float()
+    if bias is not None:
+        mask = (bias if mask is None else torch.where(mask, bias, -torch.inf)).contiguous()
     return F.scaled_dot_product_attention(queries, keys, values, mask)
 
 
-def attention_weights(queries: Tensor, keys: Tensor, mask: Tensor | None) -> Tensor:
-    return masked_softmax(queries @ keys.contiguous().mT, mask, queries.shape[-1] ** -0.5)
+def attention_weights(queries: Tensor, keys: Tensor, mask: Tensor | None, bias: Tensor | None = None) -> Tensor:
+    scores, scale = queries @ keys.contiguous().mT, queries.shape[-1] ** -0.5
+    return masked_softmax(scores if bias is None else scores.add(bias, alpha=1 / scale), mask, scale)
 
 
 class _SplitToFloat32(torch.autograd.Function):

@@ -36,7 +36,8 @@ class _SmoothedCrossEntropy(torch.autograd.Function):
             error.scatter_(1, ids, (gold_probabilities[-1] - (1 - smoothing)).to(error.dtype))
             bias_grad += error[:real].sum(0)
             torch.add((error @ weight)[:real], pull, out=grad)
-            weight_grad += error.T @ rows
+            if ctx.needs_input_grad[1]:
+                weight_grad += error.T @ rows
         ctx.save_for_backward(hidden_grad, weight_grad, bias_grad)
         nll = -torch.cat(gold_probabilities).clamp(min=1e-37).log().sum()
         gold_over_mean = torch.cat(gold_logits).float().sum() - hidden_sum @ mean_weight - len(hidden) * (spread @ bias)

@@ -14,6 +14,7 @@ from deixis.core.errors import DeixisError
 from deixis.core.tensors import Batch, Seq, State, Trace
 from deixis.fusion import AnyFusionConfig
 from deixis.fusion.base import Fusion, Site
+from deixis.layers.packed import pack_layers, packed
 from deixis.models.recurrent_decoders import RecurrentDecoderConfig
 from deixis.models.recurrent_encoder import RecurrentEncoderConfig
 from deixis.models.transformer import TransformerConfig
@@ -33,6 +34,11 @@ class ModelConfig(Config):
         return {fusion.stream for fusion in self.fusions}
 
 
+def is_addition(parameter: str) -> bool:
+    """Whether it belongs to a part that may be added to a trained model."""
+    return parameter.startswith("fusions.") or ".adapter." in parameter
+
+
 class Model(nn.Module):
     def __init__(
         self, config: ModelConfig, sizes: tuple[int, int], start_token: int, stream_widths: Mapping[str, int]
@@ -43,13 +49,14 @@ class Model(nn.Module):
         width = config.width
 
         def table(size: int) -> nn.Parameter:
-            return nn.Parameter(torch.randn(size, width) * width**-0.5)
+            return nn.Parameter(nn.init.normal_(torch.empty(size, width), std=width**-0.5))
 
         # A tied matrix is None, so that every parameter has exactly one name.
         self.target_embedding = table(sizes[1])
         self.source_embedding = None if config.tie == "all" else table(sizes[0])
         self.output_embedding = table(sizes[1]) if config.tie == "none" else None
         self.output_bias = nn.Parameter(torch.zeros(sizes[1]))
+        self.packed_output: nn.Module | None = None
         self.encoder = config.encoder.build_encoder(width)
         self.decoder = config.decoder.build_decoder(width, self.encoder.sites["annotations"])
 
@@ -97,7 +104,22 @@ class Model(nn.Module):
         return self.log_probs(self._fuse(state.fixed, None, "decoder_output", Seq.full(hidden)).values), state
 
     def log_probs(self, hidden: Tensor) -> Tensor:
-        return F.linear(hidden, self.output_weight, self.output_bias).float().log_softmax(-1)
+        logits = (
+            self.packed_output(hidden) if self.packed_output else F.linear(hidden, self.output_weight, self.output_bias)
+        )
+        logits = logits.float()
+        return logits.log_softmax(-1) if logits.requires_grad else torch.log_softmax(logits, -1, out=logits)
+
+    def pack(self) -> None:
+        """Make it faster at translating. Afterwards it cannot be trained, saved or moved."""
+        pack_layers(self.encoder)
+        pack_layers(self.decoder)
+        self.packed_output = packed(self.output_weight, self.output_bias)
+
+    def freeze(self) -> None:
+        """Leave only adapters and fusions to be trained."""
+        for name, parameter in self.named_parameters():
+            parameter.requires_grad = is_addition(name)
 
     def target_log_probs(self, batch: Batch) -> Tensor:
         """[B, T]: each given target token's log-probability. Padding holds no meaning."""

@@ -1,6 +1,5 @@
 """Giving Examples their picture features, from a store or from an encoder."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,16 +22,12 @@ def with_picture(example: Example, features: np.ndarray | None) -> Example:
     return replace(example, features={**example.features, "image": features})
 
 
-def missing_file(example: Example) -> bool:
-    return isinstance(example.image, Path) and not os.path.isfile(example.image)  # noqa: PTH113
-
-
 def wanted_pictures(examples: Sequence[Example], skip_bad: bool) -> dict[object, Wanted]:
     """Each distinct picture that has no features yet. A missing file is refused before any work."""
     wanted: dict[object, Wanted] = {}
     for example in examples:
         if example.image is not None and "image" not in example.features:
-            if missing_file(example) and not skip_bad:
+            if example.picture_is_missing and not skip_bad:
                 raise DeixisError(
                     f"{example.origin}: the picture {example.image} does not exist. "
                     "Correct its name, or pass --skip-bad to go on without it."

@@ -38,7 +38,7 @@ class PixelEncoder:
 class HuggingFaceEncoder:
     def __init__(self, name: str, device: torch.device, precision: str) -> None:
         transformers = import_extra("transformers", "vision")
-        folder = fetch_model(name)
+        folder = fetch_model(name, ["*processor_config.json"])
         transformers.logging.set_verbosity_error()  # it lists the unused classifier head as a fault
         transformers.logging.disable_progress_bar()
         self.device, self.dtype = device, choose_dtype(precision, device)

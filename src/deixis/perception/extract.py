@@ -39,7 +39,7 @@ def encode_pictures(encoder: PictureEncoder, wanted: Sequence[Wanted], skip_bad:
                     raise DeixisError(f"{one.origin}: {error} To go on without it, pass --skip-bad.") from error
                 log.warning(f"{one.origin}: {error} Skipped.")
         # Always float16, so that a picture gives the same features with and without a store.
-        rows = encoder.encode(list(prepared.values())).astype(np.float16) if prepared else np.empty(0)
+        rows: list[np.ndarray] = list(encoder.encode(list(prepared.values())).astype(np.float16)) if prepared else []
         encoded = dict(zip(prepared, rows, strict=True))
         yield from (encoded.get(index) for index in range(len(group)))
 

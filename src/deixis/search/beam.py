@@ -25,6 +25,7 @@ class Symbols:
     never: Sequence[int] = ()
     banned: BannedWords | None = None
     identity: Callable[[list[int]], Hashable] = tuple  # hypotheses with one identity count as one
+    lead: Sequence[int] = ()  # follows the start token; given, so neither searched nor scored
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,10 @@ def search(
     finished: list[dict[Hashable, Hypothesis]] = [{} for _ in requests]
     randoms = [np.random.default_rng([config.seed, request.seed]) for request in requests if config.sample]
     active = list(range(len(requests)))  # the B sentences still being searched
-    tokens = torch.full((len(active), 1, 1), symbols.start, device=device)  # [B, K, t]
+    *given, first = symbols.start, *symbols.lead
+    for token in given:
+        _, state = model.step(torch.full((len(active), 1), token, device=device), state)
+    tokens = torch.full((len(active), 1, 1), first, device=device)  # [B, K, t]
     totals = torch.zeros(len(active), 1, device=device)  # [B, K]; -inf marks an empty place
 
     while active:

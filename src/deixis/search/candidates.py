@@ -8,12 +8,27 @@ from torch import Tensor
 
 from deixis.search.config import SearchConfig
 
+_BLOCK = 64
+
 
 def best_candidates(log_probs: Tensor, totals: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
     each = min(count, log_probs.shape[2])
-    log_probs, tokens = log_probs.topk(each, sorted=False)
+    log_probs, tokens = _largest(log_probs, each)
     totals, places = (totals[:, :, None] + log_probs).flatten(1).topk(min(count, each * totals.shape[1]))
     return totals, places // each, tokens.flatten(1).gather(1, places)
+
+
+def _largest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`topk`, several times faster on a CPU: the largest values lie in the blocks with the largest maxima."""
+    size = values.shape[2]
+    if not values.is_cpu or size < 4 * count * _BLOCK:
+        return values.topk(count, sorted=False)
+    whole = size // _BLOCK * _BLOCK
+    blocks = values[:, :, :whole].unflatten(2, (-1, _BLOCK)).amax(3).topk(count, sorted=False).indices
+    places = (blocks[..., None] * _BLOCK + torch.arange(_BLOCK)).flatten(2)
+    places = torch.cat([places, torch.arange(whole, size).expand(*values.shape[:2], -1)], 2)
+    best, chosen = values.gather(2, places).topk(count, sorted=False)
+    return best, places.gather(2, chosen)
 
 
 def sampled_candidates(

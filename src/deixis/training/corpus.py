@@ -14,7 +14,7 @@ from deixis.core.files import cache_folder
 from deixis.core.report import log
 from deixis.corpus.examples import Files, read_examples, targets_of
 from deixis.models.folder import StreamInfo
-from deixis.perception.attach import attach_store, missing_file, wanted_pictures
+from deixis.perception.attach import attach_store, wanted_pictures
 from deixis.perception.encoders import DEFAULT_ENCODER, encoder_name, load_encoder
 from deixis.perception.extract import extract, fingerprint
 from deixis.perception.store import FeatureStore
@@ -56,7 +56,7 @@ def read_corpus(recipe: Recipe, device: torch.device, inherited: StreamInfo | No
             examples, stream = _with_pictures(examples, files, data, stream, device)
         elif files.features or any(example.has_picture for example in examples):
             if data.missing_pictures == "drop":  # a text-only baseline on the same lines
-                examples = [one for one in examples if one.has_picture and not missing_file(one)]
+                examples = [one for one in examples if one.has_picture and not one.picture_is_missing]
             elif not data.name and not splits:
                 log.warning("This recipe has no picture fusion. The pictures are ignored.")
         splits.append(examples)
@@ -72,7 +72,7 @@ def _with_pictures(
     if files.features:
         store: FeatureStore | None = FeatureStore.open(files.features)
     else:
-        examples = [replace(one, image=None) if partial and missing_file(one) else one for one in examples]
+        examples = [replace(one, image=None) if partial and one.picture_is_missing else one for one in examples]
         store = _cached_store(examples, chosen or (stream and stream.encoder) or DEFAULT_ENCODER, data, device)
     if store:
         stream = stream or StreamInfo(width=store.values.shape[-1], encoder=chosen or store.encoder)

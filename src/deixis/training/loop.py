@@ -45,8 +45,10 @@ class Trainer:
             self._restore()
             log.info(f"Resuming at update {self.standing.update:,}.")
         parameters = sum(parameter.numel() for parameter in self.model.parameters())
+        learning = sum(parameter.numel() for parameter in self.updater.optimiser.parameters)
+        share = f"{learning:,}" if learning == parameters else f"{learning:,} of {parameters:,}"
         log.info(
-            f"Training {parameters:,} parameters on {len(self.schedule.rows):,} pairs, for up to "
+            f"Training {share} parameters on {len(self.schedule.rows):,} pairs, for up to "
             f"{self.schedule.total:,} updates ({self.device.type}, {str(self.dtype).removeprefix('torch.')})."
         )
         standing, monitor = self.standing, Monitor(self.checkpoint.parent, self.standing.update)

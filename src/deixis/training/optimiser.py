@@ -82,7 +82,7 @@ class Optimiser:
     """Muon for the layers' matrices, if chosen, and AdamW for everything else."""
 
     def __init__(self, model: Model, config: OptimiserConfig) -> None:
-        self.config, self.parameters = config, list(model.parameters())
+        self.config, self.parameters = config, [one for one in model.parameters() if one.requires_grad]
         embeddings = set(model.parameters(recurse=False))
         muon: list[Tensor] = []
         decayed, plain = [], []

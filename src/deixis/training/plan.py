@@ -9,10 +9,11 @@ from deixis.core.errors import DeixisError
 from deixis.corpus.datasets import how_to_get
 from deixis.corpus.examples import Files, read_examples
 from deixis.corpus.masking import is_built_in
-from deixis.models.folder import System
+from deixis.models.folder import read_description
+from deixis.models.pretrained.finding import model_folder
 from deixis.training.recipe import DataConfig, Recipe, TrainingConfig
 from deixis.training.recipe_files import SHIPPED, find_recipe, read_recipe
-from deixis.training.sizing import sized_recipe
+from deixis.training.sizing import continuing, sized_recipe
 
 
 def plan(
@@ -40,28 +41,26 @@ def plan(
     values["data"] = data.model_dump(exclude_unset=True)
 
     defaults: dict[str, Any] = {}
-    if not path:
+    training = TrainingConfig.parse(values.get("training", {}), f"{origin}, [training]")
+    shape = values.get("model", {})
+    inherits = training.init and not (path and "kind" in shape.get("encoder", {}))
+    if not path or inherits:
         examples = read_examples(data.train, data.encoding)
         defaults = sized_recipe(examples, bool(data.train.features) or any(one.has_picture for one in examples))
-    if init := TrainingConfig.parse(values.get("training", {}), f"{origin}, [training]").init:
-        values["training"] = values["training"] | {"init": init.resolve()}
-        if not path:
-            defaults = _continuing(System.load(init), defaults)
+    if training.init:
+        if Path(training.init).exists():
+            values["training"] = values["training"] | {"init": str(Path(training.init).resolve())}
+        parent, _ = read_description(model_folder(training.init))
+        if parent.family:  # it knows only some languages
+            parent = parent.for_pair(data.source_language, data.target_language, training.init)
+        if inherits:
+            defaults = continuing(parent, defaults, training.freeze)
     recipe = Recipe.parse(merge(defaults, values), origin)
     lists = tuple(
         one if is_built_in(one) or not (own_folder / one).exists() else str((own_folder / one).absolute())
         for one in recipe.masking.words
     )
     return recipe.model_copy(update={"masking": recipe.masking.model_copy(update={"words": lists})})
-
-
-def _continuing(parent: System, sized: dict[str, Any]) -> dict[str, Any]:
-    """Defaults for fine-tuning: the parent's shape and preprocessing, and a short, gentle run."""
-    info = parent.info.model_dump(mode="json")
-    model = info["model"] | {"fusions": info["model"]["fusions"] or sized["model"]["fusions"]}
-    data = {key: info[key] for key in ("source_language", "target_language", "text")}
-    gentle = {"optimiser": {"learning_rate": 0.001}, "training": {"epochs": 5}, "description": "Fine-tuned"}
-    return merge(sized, gentle) | {"model": model, "data": data, "search": info["search"]}
 
 
 def located(files: Files, data: DataConfig, folder: Path) -> Files:

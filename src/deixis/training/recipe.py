@@ -1,6 +1,5 @@
 """A recipe: everything that decides a training run."""
 
-from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import field_validator, model_validator
@@ -51,7 +50,8 @@ class TrainingConfig(Config):
     average: Count = 1  # try the mean of the weights at this many last validations
     checkpoint_seconds: Natural = 120
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    init: Path | None = None  # a model folder to start from
+    init: str | None = None  # a model folder or a pretrained translator to start from
+    freeze: bool = False  # train only adapters and fusions
 
     @field_validator("metric")
     @classmethod
@@ -81,4 +81,7 @@ class Recipe(Config):
     def _consistent(self) -> Self:
         if self.model.tie == "all" and not self.vocabulary.joint:
             raise ValueError('separate vocabularies cannot share embeddings. Set model.tie = "output".')
+        adapters = any(getattr(stack, "adapter", 0) for stack in (self.model.encoder, self.model.decoder))
+        if self.training.freeze and not (self.training.init and (adapters or self.model.fusions)):
+            raise ValueError("a frozen run needs a model to start from (--init), and --adapters or a fusion to train.")
         return self

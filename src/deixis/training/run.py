@@ -11,7 +11,8 @@ from deixis.core.config import flatten
 from deixis.core.errors import DeixisError
 from deixis.core.files import StoredFormat, visible_entries, working_in
 from deixis.core.hardware import choose_device
-from deixis.models.folder import DESCRIPTION, WEIGHTS, System
+from deixis.models.folder import DESCRIPTION, VOCABULARIES, WEIGHTS, System
+from deixis.models.pretrained.finding import model_folder
 from deixis.training.corpus import read_corpus
 from deixis.training.loop import CHECKPOINT, WORK_FOLDER, Trainer
 from deixis.training.recipe import Recipe
@@ -44,9 +45,9 @@ def train(
     if resuming:
         parent = System.load(out, weights=False)
     elif recipe.training.init:
-        if recipe.training.init.resolve() == out.resolve():
+        if Path(recipe.training.init).resolve() == out.resolve():
             raise DeixisError(f"{out} is the model to start from. Choose another --out.")
-        parent = System.load(recipe.training.init)
+        parent = System.load(model_folder(recipe.training.init))
 
     corpus = read_corpus(recipe, place, parent.info.streams.get("image") if parent else None)
     record = {"recipe": recipe.model_dump(mode="json"), "data": corpus.digest()}
@@ -65,7 +66,10 @@ def train(
     rows = encode_pairs(system, corpus.train, texts, recipe.data.max_length)
     if not parent:
         start_at_unigram(system, target_counts(rows, len(system.target.vocabulary)))
+    del parent  # a pretrained one is large
     system.model.to(place)
+    if recipe.training.freeze:
+        system.model.freeze()
     trainer = Trainer(recipe, system, rows, corpus.valid, out)
 
     with working_in(out):  # only now, with every input checked, is anything written or removed
@@ -102,7 +106,7 @@ def check_folder(out: Path, resume: bool, overwrite: bool) -> None:
 def _clear(out: Path) -> None:
     """Remove an earlier run's files, and no others. Its record goes last, by being replaced."""
     work = out / WORK_FOLDER
-    vocabularies = [out / f"{stem}.{kind}" for stem in ("joint", "source", "target") for kind in ("spm", "words")]
+    vocabularies = [out / f"{stem}{suffix}" for stem in ("joint", "source", "target") for suffix in VOCABULARIES]
     for path in (work / SUMMARY, work / CHECKPOINT, work / "curve.png", out / WEIGHTS, *vocabularies):
         path.unlink(missing_ok=True)
     shutil.rmtree(work / "tensorboard", ignore_errors=True)

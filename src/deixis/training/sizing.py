@@ -1,9 +1,11 @@
-"""A recipe for a corpus that comes without one."""
+"""A recipe for a corpus that comes without one, from scratch or from a trained model."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from deixis.core.config import merge
 from deixis.core.example import Example
+from deixis.models.folder import ModelInfo
 
 # Target words at most -> width, layers, dropout, epochs, learning rate.
 _SIZES = (
@@ -38,3 +40,21 @@ def sized_recipe(examples: Sequence[Example], with_pictures: bool) -> dict[str, 
             "validate_every": max(50, min(epochs * words // update_tokens // 8, 2000)),
         },
     }
+
+
+def continuing(parent: ModelInfo, sized: dict[str, Any], frozen: bool) -> dict[str, Any]:
+    """Defaults for fine-tuning: the parent's shape and preprocessing, and a short, gentle run."""
+    info = parent.model_dump(mode="json")
+    model = info["model"] | {"fusions": info["model"]["fusions"] or sized["model"]["fusions"]}
+    data = {key: info[key] for key in ("source_language", "target_language", "text")}
+    gentle: dict[str, Any] = {"optimiser": {"learning_rate": 0.001}, "training": {"epochs": 5}}
+    if parent.family:
+        # T5's weights are about ten times as large as the others', so it takes steps ten times as large.
+        rate = 1e-3 if frozen else 5e-4 if parent.family == "t5" else 5e-5
+        tokens = min(sized["training"]["batch_tokens"], 1152)
+        gentle = {
+            "optimiser": {"kind": "adamw", "learning_rate": rate, "weight_decay": 0.0, "warmup": 40},
+            "training": {"epochs": 3, "batch_tokens": tokens, "sampled_softmax": 4096, "metric": "loss"},
+        }
+        gentle["training"] |= {"checkpoint_seconds": 300}
+    return merge(sized, gentle) | {"description": "Fine-tuned", "model": model, "data": data, "search": info["search"]}

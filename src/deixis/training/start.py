@@ -14,6 +14,8 @@ from deixis.corpus.masking import word_list
 from deixis.corpus.text import in_form
 from deixis.corpus.vocabulary import Vocabulary, learn_vocabulary
 from deixis.models.folder import ModelInfo, System
+from deixis.models.languages import LanguageTags
+from deixis.models.model import is_addition
 from deixis.training.corpus import Corpus
 from deixis.training.recipe import Recipe
 
@@ -50,9 +52,11 @@ def new_system(recipe: Recipe, corpus: Corpus, texts: Texts, parent: System | No
         max_length=data.max_length,
         streams=corpus.streams,
         search=recipe.search,
+        family=parent.info.family if parent else None,
+        tags=parent.info.tags if parent else LanguageTags(),
     )
     vocabularies = (parent.source.vocabulary, parent.target.vocabulary) if parent else _learn(recipe, texts)
-    if recipe.model.tie == "all" and vocabularies[0].content != vocabularies[1].content:
+    if recipe.model.tie == "all" and vocabularies[0].spellings != vocabularies[1].spellings and not info.family:
         raise DeixisError(f'{recipe.training.init} has separate vocabularies. Set model.tie = "output".')
     # Beyond the lengths seen in training a model stops early, so longer input is better split.
     longest = max(len(vocabularies[0].encode(text)) for text in sorted(texts.sources, key=len)[-200:])
@@ -76,7 +80,7 @@ def _learn(recipe: Recipe, texts: Texts) -> tuple[Vocabulary, Vocabulary]:
 
 
 def _inherit(system: System, parent: System, recipe: Recipe) -> None:
-    """Copy every weight of the parent. Only fusions may be added or dropped."""
+    """Copy every weight of the parent. Only fusions and adapters may be added or dropped."""
     ours, theirs = system.model.state_dict(), parent.model.state_dict()
     cure = "Give the recipe the same [model] and data.text, or pass no recipe."
     if system.info.text != parent.info.text:
@@ -84,7 +88,7 @@ def _inherit(system: System, parent: System, recipe: Recipe) -> None:
     for name in sorted(ours.keys() | theirs.keys()):
         if name in ours and name in theirs and ours[name].shape == theirs[name].shape:
             ours[name].copy_(theirs[name])
-        elif not name.startswith("fusions."):
+        elif not is_addition(name):
             raise DeixisError(f"{recipe.training.init} has another shape than this recipe, first at {name}. {cure}")
 
 
@@ -99,6 +103,8 @@ def encode_pairs(system: System, examples: list[Example], texts: Texts, max_leng
                 unfit.append(example)
             advance(1)
     problem = f"are empty on one side or longer than data.max_length ({max_length} tokens)"
+    if system.info.family and (lost := [row.example for row in rows if system.target.vocabulary.unknown in row.target]):  # type: ignore[operator]
+        log.warning(f"{len(lost):,} target(s) hold characters that this model cannot write. First: {lost[0].origin}.")
     if not rows:
         raise DeixisError(f"All training pairs {problem}. Split them into sentences, or raise the limit.")
     if unfit:

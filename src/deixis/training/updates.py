@@ -21,11 +21,11 @@ class Updater:
         """`counts` [V] says how often each token occurs in the training targets."""
         self.model, self.smoothing, self.device = model, smoothing, model.output_bias.device
         self.worker = model if dtype == torch.float32 else copy.deepcopy(model).to(dtype)
-        self.copies = (
-            [] if self.worker is model else list(zip(model.parameters(), self.worker.parameters(), strict=True))
-        )
+        pairs = zip(model.parameters(), self.worker.parameters(), strict=True)
+        self.copies = [(weight, working) for weight, working in pairs if weight.requires_grad and working is not weight]
         # The embeddings' sparse gradients are added into dense ones, which are allocated once.
-        self.table_gradients = [(table, torch.zeros_like(table)) for table in model.parameters(recurse=False)]
+        tables = [table for table in model.parameters(recurse=False) if table.requires_grad]
+        self.table_gradients = [(table, torch.zeros_like(table)) for table in tables]
         self.optimiser = Optimiser(model, config)
         self.importance = (counts.to(self.device) + 0.05).sqrt()
 

@@ -21,7 +21,7 @@ class Validator:
             pairs = self.translator.score_examples(self.examples)
             scores = {"loss": -sum(pair.log_probability for pair in pairs) / sum(pair.tokens for pair in pairs)}
             if self.metric:
-                texts = [result.text for result in self.translator.translate_examples(self.examples)]
+                texts = [result.text for result in self.translator.translate_examples(self.examples, protect=False)]
                 scores[self.name] = measure(self.metric, [texts], [self.translator.references(self.examples)]).score
         return scores
 

@@ -11,6 +11,7 @@ from deixis.core.example import Example
 from deixis.core.report import log, progress
 from deixis.core.tensors import Batch
 from deixis.corpus.batches import Encoded, collate, cut_by_tokens
+from deixis.corpus.verbatim import ATOM
 from deixis.models.folder import StreamInfo, System
 from deixis.search.beam import Hypothesis, Request, Symbols, search
 from deixis.search.config import SearchConfig
@@ -69,7 +70,7 @@ class Engine:
             for piece in fitting_pieces(example.source, self.source, self.max_length):
                 rows.append(Encoded(example, self.source.ids(piece)))
                 forced = self.target.vocabulary.encode(prefix)
-                limit = len(forced) + int(config.max_length_ratio * len(rows[-1].source)) + 10
+                limit = len(forced) + int(config.max_length_ratio * (len(rows[-1].source) - len(self.source.lead))) + 10
                 requests.append(Request(limit, forced, seed=len(requests)))
                 owners.append(index)
                 prefix = ""
@@ -88,11 +89,11 @@ class Engine:
                     "Ban fewer words; or, if none are banned, the model's weights are broken."
                 )
             pieces[owner].append(found[number])
-        _notice(
+        notice(
             f"had over {self.max_length} tokens, and were translated sentence by sentence",
             [example for example, parts in zip(examples, pieces, strict=True) if len(parts) > 1],
         )
-        _notice(
+        notice(
             "reached the output length limit, so their ends may be missing (see --max-length-ratio)",
             [example for example, parts in zip(examples, pieces, strict=True) if any(p[0].hit_limit for p in parts)],
         )
@@ -106,7 +107,8 @@ class Engine:
             assert batch.target is not None
             log_probs = mean_probability([model.target_log_probs(batch) for model in self.models]).tolist()
             for number, row, length in zip(numbers, log_probs, batch.target.lengths.tolist(), strict=True):
-                scores[filled[number]] = Score(sum(row[:length]), length, tuple(row[:length]))
+                own = tuple(row[len(self.target.lead) : length])
+                scores[filled[number]] = Score(sum(own), len(own), own)
         return scores
 
     @torch.inference_mode()
@@ -118,11 +120,16 @@ class Engine:
             found |= zip(numbers, vectors.float().cpu().numpy(), strict=True)
         return np.stack([found[number] for number in range(len(found))])[: len(examples)]
 
-    def notice_unseen(self, examples: Sequence[Example]) -> None:
-        unseen = {one: self.source.vocabulary.unseen(self.source.normalise(one.source)) for one in examples}
+    def notice_unseen(self, examples: Sequence[Example], copied: bool = False) -> None:
+        """If unknown text is `copied`, only words need a notice, for they stay untranslated."""
+        unseen = {
+            one: self.source.vocabulary.unseen(self.source.normalise(ATOM.sub("", one.source))) for one in examples
+        }
+        unseen = {one: [item for item in items if item.isalpha() or not copied] for one, items in unseen.items()}
         shown = list(dict.fromkeys(item for items in unseen.values() for item in items))
-        _notice(
-            f"hold text that this model never saw and may not carry over ({' '.join(shown[:8]):.80})",
+        fate = "so those words are copied" if copied else "and may not carry over"
+        notice(
+            f"hold text that this model never saw, {fate} ({' '.join(shown[:8]):.80})",
             [example for example in examples if unseen[example]],
         )
 
@@ -132,7 +139,9 @@ class Engine:
     def _symbols(self, config: SearchConfig) -> Symbols:
         vocabulary, words = self.target.vocabulary, [self.target.normalise(word) for word in config.banned]
         banned = BannedWords(words, vocabulary.spellings) if any(words) else None
-        return Symbols(vocabulary.start, vocabulary.end, vocabulary.never_written, banned, vocabulary.decode)
+        return Symbols(
+            vocabulary.start, vocabulary.end, vocabulary.never_written, banned, vocabulary.decode, self.target.lead
+        )
 
     def _whole(self, example: Example) -> Encoded:
         source = self.source.ids(self.source.normalise(example.source))
@@ -163,6 +172,6 @@ class Engine:
         return list(joined.values())
 
 
-def _notice(what: str, examples: Sequence[Example]) -> None:
+def notice(what: str, examples: Sequence[Example]) -> None:
     if examples:
         log.warning(f"{len(examples):,} segment(s) {what}. First: {examples[0].origin}.")

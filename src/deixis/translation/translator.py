@@ -1,6 +1,6 @@
 """The public Translator. The command line and training's validation use it too."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -12,14 +12,18 @@ from PIL.Image import Image
 from deixis.core.errors import DeixisError, check_counts
 from deixis.core.example import Example
 from deixis.core.hardware import choose_device, choose_dtype
-from deixis.core.languages import base_language, language_code
+from deixis.core.languages import base_language
 from deixis.corpus.examples import targets_of
+from deixis.corpus.glossary import Glossary, read_glossary
 from deixis.corpus.lines import checked_text
 from deixis.models.folder import System
+from deixis.models.pretrained.finding import default_model, model_folder
 from deixis.perception.attach import with_picture
 from deixis.perception.store import FeatureStore
 from deixis.translation.context import ContextReader
 from deixis.translation.engine import Engine, Score, Translation
+from deixis.translation.keeping import translate_keeping
+from deixis.translation.pins import PinFinder
 
 __all__ = ["Score", "Translation", "Translator"]
 
@@ -34,13 +38,15 @@ class Translator:
     def __init__(self, systems: Sequence[System], batch_size: int = 64) -> None:
         self._engine = Engine(systems, batch_size)
         self._context = ContextReader(self._engine.streams, self._engine.device)
-        self._search = systems[0].info.search
+        self.folders: list[Path] = []
+        self._search, self._is_imported = systems[0].info.search, systems[0].info.family is not None
+        self.batch_size, self.precision = batch_size, systems[0].model.output_bias.dtype
         self.source_language, self.target_language = systems[0].source.language, systems[0].target.language
 
     @classmethod
     def load(
         cls,
-        model: Folder | Sequence[Folder],
+        model: Folder | Sequence[Folder] | None = None,
         *,
         from_: str | None = None,
         to: str | None = None,
@@ -48,20 +54,21 @@ class Translator:
         precision: str = "float32",
         batch_size: int = 64,
     ) -> "Translator":
-        """Open a model folder, or several as an ensemble. `from_` and `to` are checked against them."""
-        folders = [Path(one) for one in ([model] if isinstance(model, str | PathLike) else model)]
-        if not folders or batch_size < 1:
-            raise DeixisError("Give at least one model folder, and a batch size of 1 or more.")
+        """Open a model folder or a pretrained translator, or several as an ensemble. Without one, `to` chooses."""
+        names = [str(one) for one in ([model] if isinstance(model, str | PathLike) else model or ())]
+        if batch_size < 1:
+            raise DeixisError("Give a batch size of 1 or more.")
         place = choose_device(device)
         dtype = choose_dtype(precision, place)
-        systems = [System.load(folder) for folder in folders]
-        for folder, system in zip(folders, systems, strict=True):
-            _check_language(folder, "from", from_ or systems[0].source.language, system.source.language)
-            _check_language(folder, "into", to or systems[0].target.language, system.target.language)
-            system.model.to(place, dtype)
+        folders = list(map(model_folder, names)) or [default_model(from_, to)]
+        systems = []
+        for name, folder in zip(names or folders, folders, strict=True):
+            system = System.load(folder)
+            systems.append(system.with_info(system.info.for_pair(from_, to, name)))
+            from_, to = from_ or systems[-1].source.language, to or systems[-1].target.language
+            system.model.to(place, dtype).pack()
         translator = cls(systems, batch_size)
-        translator.source_language = translator.source_language or (from_ and language_code(from_))
-        translator.target_language = translator.target_language or (to and language_code(to))
+        translator.folders = folders
         return translator
 
     def translate(
@@ -75,11 +82,15 @@ class Translator:
         prefixes: Sequence[str | None] | None = None,
         nbest: int | None = None,
         detokenize: bool = False,
+        glossary: Mapping[str, str] | Folder | None = None,
+        protect: bool = True,
         **search: Any,
     ) -> list[Translation]:
         """One result for each text, in order. `search` overrides the model's settings, such as `beam=1`."""
         examples = _examples(texts, images=images, features=features, documents=documents, prefixes=prefixes)
-        return self.translate_examples(self.read_context(examples, context), prefixes, nbest, detokenize, **search)
+        terms = read_glossary(Path(glossary)) if isinstance(glossary, str | PathLike) else Glossary(glossary or {})
+        examples = self.read_context(examples, context)
+        return self.translate_examples(examples, prefixes, nbest, detokenize, terms, protect, **search)
 
     def score(
         self,
@@ -130,9 +141,11 @@ class Translator:
     def translate_examples(
         self,
         examples: Sequence[Example],
-        prefixes: Sequence[str | None] | None = None,
+        prefixes: Sequence[str | None] | str | None = None,
         nbest: int | None = None,
         detokenize: bool = False,
+        glossary: Glossary | None = None,
+        protect: bool = True,
         notices: bool = True,
         **search: Any,
     ) -> list[Translation]:
@@ -142,14 +155,21 @@ class Translator:
         if config.sample and search.get("beam") is None:  # the best of several would not be a sample
             config = config.changed("Search", beam=1)
         config = config.changed("Search", beam=max(config.beam, nbest or 1))
+        engine = self._engine
         if notices:
-            self._engine.notice_unseen(examples)
-        results = []
-        for found in self._engine.translate(examples, config, prefixes):
+            engine.notice_unseen(examples, copied=protect and self._is_imported)
+        starts = [prefixes] * len(examples) if prefixes is None or isinstance(prefixes, str) else list(prefixes)
+
+        def search_rows(rows: list[int], shown: list[Example]) -> list[list[Translation]]:
+            found = engine.translate(shown, config, [starts[row] for row in rows])
+            joined = engine.target.detokenise if detokenize else str
+            return [[replace(one, text=joined(one.text)) for one in ranked] for ranked in found]
+
+        results, finder = [], PinFinder(engine.source, engine.target, glossary, protect, self._is_imported)
+        for found in translate_keeping(examples, finder, search_rows):
             distinct: dict[str, Translation] = {}
-            for one in found if nbest else found[:1]:
-                text = self._engine.target.detokenise(one.text) if detokenize else one.text
-                distinct.setdefault(text, replace(one, text=text))
+            for one in found:
+                distinct.setdefault(one.text, one)
             ranked = tuple(distinct.values())
             results.append(replace(ranked[0], alternatives=ranked[: nbest or 0]))
         return results
@@ -158,11 +178,6 @@ class Translator:
         targets_of(list(examples))
         self._engine.notice_unseen(examples)
         return self._engine.score(examples)
-
-
-def _check_language(folder: Path, direction: str, asked: str | None, known: str | None) -> None:
-    if asked and base_language(language_code(asked)) != base_language(known or language_code(asked)):
-        raise DeixisError(f"{folder} translates {direction} '{known}', not '{asked}'. Did you mean '{known}'?")
 
 
 def _examples(texts: Sequence[str], **columns: Any) -> list[Example]:

@@ -8,13 +8,13 @@ from typing import Annotated
 import typer
 
 from deixis import DeixisError, __version__
-from deixis.apps.cli import audit, data, evaluate, experiment, extract, train, translate
+from deixis.apps.cli import audit, data, evaluate, experiment, extract, score, train, translate
 from deixis.core.report import console, log
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     translate.translate,
-    translate.score,
+    score.score,
     evaluate.evaluate,
     evaluate.compare,
     audit.contrast,
@@ -51,7 +51,7 @@ def main(arguments: list[str] | None = None) -> None:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(encoding="utf-8")
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
     try:
         app(arguments, prog_name="deixis")
     except BrokenPipeError:  # as under `| head`

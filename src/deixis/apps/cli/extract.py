@@ -40,7 +40,7 @@ def extract(
     if not folder or not folder.is_dir():
         raise DeixisError(f"{folder or 'What was given'} is not a folder. Run: deixis extract FOLDER --out STORE")
     extraction.check_store_folder(out, resume or overwrite)
-    paths = read_picture_list(image_list, folder, encoding) if image_list else pictures_in(folder)
+    paths = list(read_picture_list(image_list, folder, encoding)) if image_list else pictures_in(folder)
     if not any(paths):
         raise DeixisError(
             f"{image_list or folder} holds no pictures. JPEG, PNG, WebP, AVIF, BMP, GIF and TIFF are read."

@@ -1,20 +1,16 @@
 """Options that several commands share, and where their results go."""
 
-import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from deixis.core.errors import DeixisError
-from deixis.core.files import write_bytes
-
 if TYPE_CHECKING:
     from deixis import Translator
 
 Models = Annotated[
-    list[str] | None, Option("--model", "-m", metavar="FOLDER", help="A model. Repeat it for an ensemble.")
+    list[str] | None,
+    Option("--model", "-m", metavar="MODEL", help="A folder or a Hugging Face name. Repeat it for an ensemble."),
 ]
 Input = Annotated[Path | None, Option("--input", "-i", help="Lines or JSON Lines, plain or .gz.")]
 Output = Annotated[Path | None, Option("--output", "-o", help="Write here, not to standard output.")]
@@ -51,8 +47,6 @@ def start_torch(threads: int | None) -> None:
 
 
 def load(models: list[str] | None, threads: int | None, **choices: Any) -> "Translator":
-    if not models:
-        raise DeixisError("Name a model with -m FOLDER. `deixis train` makes one.")
     start_torch(threads)
     from deixis import Translator
 
@@ -63,16 +57,3 @@ def mode(context: str, no_context: bool) -> str:
     from deixis.translation.context import ContextReader
 
     return ContextReader.resolve("none" if no_context else context)
-
-
-def write_lines(lines: Iterable[str], output: Path | None) -> None:
-    text = "".join(f"{line}\n" for line in lines)
-    if output is None or output == Path("-"):
-        sys.stdout.write(text)
-        sys.stdout.flush()
-    elif output.suffix.lower() == ".gz":
-        import gzip
-
-        write_bytes(output, gzip.compress(text.encode(), mtime=0))
-    else:
-        write_bytes(output, text.encode())

@@ -32,7 +32,13 @@ def train(
     from_: options.From = None,
     to: options.To = None,
     encoder: Annotated[str | None, Option(help="The picture encoder. By default microsoft/resnet-50.")] = None,
-    init: Annotated[Path | None, Option(help="A model folder to start from.")] = None,
+    init: Annotated[
+        str | None, Option("--init", "--model", "-m", help="A model to fine-tune: a folder or a Hugging Face name.")
+    ] = None,
+    adapters: Annotated[
+        int | None,
+        Option(min=1, metavar="WIDTH", help="Freeze that model, and train adapters of this width, such as 64."),
+    ] = None,
     seed: Annotated[int | None, Option(min=0, help="By default the recipe's, or 1.")] = None,
     settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a recipe key.")] = None,
     encoding: Annotated[str | None, Option(help="Of the input files, such as cp1252.")] = None,
@@ -52,6 +58,8 @@ def train(
     from deixis.training.recipe import Recipe
 
     run.check_folder(out, resume, overwrite)
+    if adapters and not (init or recipe or resume):
+        raise DeixisError("Adapters go on a trained model. Name it with --init.")
     train_files = _given(
         source=source, target=target, images=images, image_list=image_list, features=features, docids=docids
     )
@@ -61,7 +69,8 @@ def train(
         valid_files = _given(images=images, features=store) | valid_files
     choices = _given(
         seed=seed,
-        training=_given(init=init),
+        training=_given(init=init, freeze=True if adapters else None),
+        model=adapters and {stack: {"adapter": adapters} for stack in ("encoder", "decoder")},
         data=_given(
             train=train_files,
             valid=valid_files,

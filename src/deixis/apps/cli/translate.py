@@ -1,25 +1,21 @@
-"""`deixis translate` and `deixis score`."""
+"""`deixis translate`."""
 
-import json
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from deixis.apps.cli import options
-from deixis.core.errors import DeixisError, check_counts
-from deixis.core.example import Example
+from deixis.core.errors import DeixisError
 from deixis.core.files import check_output
-
-if TYPE_CHECKING:
-    from deixis import Translation
 
 
 def translate(
     text: Annotated[list[str] | None, Argument(help="Sentences. Without these or -i, standard input is read.")] = None,
     models: options.Models = None,
-    input_: options.Input = None,
+    input_: Annotated[Path | None, Option("--input", "-i", help="Text, subtitles, a catalogue: see --format.")] = None,
     output: options.Output = None,
     from_: options.From = None,
     to: options.To = None,
@@ -31,8 +27,27 @@ def translate(
     context: options.Context = "auto",
     no_context: options.NoContext = False,
     skip_bad: options.SkipBad = False,
-    form: options.Format = None,
-    encoding: options.Encoding = "utf-8",
+    form: Annotated[
+        str | None,
+        Option(
+            "--format",
+            help="lines, jsonl, prose, markdown, srt, vtt, ass, csv, tsv or xlsx. By default the extension decides.",
+        ),
+    ] = None,
+    encoding: Annotated[str | None, Option(help="Of the input files, such as cp1251. By default UTF-8.")] = None,
+    columns: Annotated[
+        list[str] | None,
+        Option("--column", metavar="NAME", help="A column or JSON field to translate. Repeat it for several."),
+    ] = None,
+    image_column: Annotated[
+        str | None, Option(metavar="NAME", help="The column that names each row's picture.")
+    ] = None,
+    header: Annotated[bool, Option(help="Whether the table has a header. Without one, columns go by number.")] = True,
+    line_length: Annotated[int, Option(min=10, max=1000, help="Wrap subtitles at this many characters.")] = 42,
+    reading_speed: Annotated[float, Option(min=1, help="List cues of more characters a second than this.")] = 21,
+    glossary: Annotated[Path | None, Option(help="Terms and their translations, in two columns.")] = None,
+    protect: Annotated[bool, Option(help="Make addresses, placeholders and numbers come through unchanged.")] = True,
+    cache: Annotated[Path | None, Option(help="An SQLite file that keeps translations for the next run.")] = None,
     beam: Annotated[int | None, Option(help="1 is greedy. By default the model's own, usually 5.")] = None,
     nbest: Annotated[int | None, Option(min=1, help="Give this many distinct translations, as JSON.")] = None,
     length_penalty: Annotated[float | None, Option(help="Higher favours longer output.")] = None,
@@ -55,106 +70,57 @@ def translate(
     as_json: options.Json = False,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Translate sentences or a file, one line out for each line in."""
-    from deixis.corpus.examples import Files, examples_from_texts, read_examples
-    from deixis.corpus.lines import STDIN
+    """Translate sentences or a file. A file comes back in its own format."""
+    from deixis.apps.cli.translate_input import Input, json_lines
+    from deixis.core.languages import base_language, language_code
+    from deixis.corpus.examples import Files
+    from deixis.corpus.glossary import read_glossary
+    from deixis.corpus.lines import STDIN, likely_encoding
+    from deixis.formats.base import Settings
 
     if text and (input_ or images or image_list or docids):
         raise DeixisError("Give sentences (with --image), or files (-i, --images, --image-list, --docids), not both.")
     if not sample and (temperature, top_k, top_p) != (None, None, None):
         raise DeixisError("--temperature, --top-k and --top-p apply only with --sample. Add it.")
+    if sample and cache:
+        raise DeixisError("A cache would give every repeat the same sample. Leave out --cache or --sample.")
     files = Files(source=input_ or STDIN, images=images, image_list=image_list, features=features, docids=docids)
     if output:
-        check_output(output, [*files.paths().values(), *(image or ())], overwrite)
-    examples = examples_from_texts(text) if text else read_examples(files, encoding, form)
-    if image:
-        examples = _with_images(examples, image)
+        check_output(output, [*files.paths().values(), *(image or ()), glossary], overwrite)
+        if cache and cache.resolve() == output.resolve():
+            raise DeixisError(f"{output} is also the cache. Choose another name.")
+    terms, as_json = glossary and read_glossary(glossary), as_json or bool(nbest)
+    language = base_language(language_code(from_ or "en"))
+    encoding = encoding or likely_encoding(files.source, language)
+    settings = Settings(encoding, language, columns or (), image_column, images, header, line_length, reading_speed)
+    given = Input(text, files, image or [], form, settings, output, as_json)
+    total, missing_picture = given.check()
 
     translator = options.load(
         models, threads, from_=from_, to=to, device=device, precision=precision, batch_size=batch_size
     )
-    results = translator.translate_examples(
-        translator.read_context(examples, "none" if no_context else context, features, skip_bad),
-        prefixes=[prefix] * len(examples),
-        nbest=nbest,
-        detokenize=detokenize,
-        beam=beam,
-        length_penalty=length_penalty,
-        max_length_ratio=max_length_ratio,
-        banned=ban or None,
-        no_repeat_ngram=no_repeat_ngram,
-        sample=sample or None,
-        temperature=temperature,
-        top_k=top_k,
-        top_p=top_p,
-        seed=seed,
-    )
-    if as_json or nbest:
-        mode = options.mode(context, no_context)
-        records = (
-            one.extra | _record(result) | {"context": mode} for one, result in zip(examples, results, strict=True)
-        )
-        options.write_lines((json.dumps(record, ensure_ascii=False) for record in records), output)
-    else:
-        options.write_lines((result.text for result in results), output)
+    from deixis.perception.attach import wanted_pictures
+    from deixis.translation.streaming import FileJob
 
-
-def score(
-    models: options.Models = None,
-    input_: options.Input = None,
-    target: options.Target = None,
-    output: options.Output = None,
-    from_: options.From = None,
-    to: options.To = None,
-    images: options.Images = None,
-    image_list: options.ImageList = None,
-    features: options.Features = None,
-    docids: options.Docids = None,
-    context: options.Context = "auto",
-    no_context: options.NoContext = False,
-    skip_bad: options.SkipBad = False,
-    form: options.Format = None,
-    encoding: options.Encoding = "utf-8",
-    batch_size: options.BatchSize = 64,
-    precision: options.Precision = "float32",
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    as_json: options.Json = False,
-    overwrite: options.Overwrite = False,
-) -> None:
-    """Give the log-probability of each translation, given its source."""
-    from deixis.corpus.examples import Files, read_examples, targets_of
-    from deixis.corpus.lines import STDIN
-
-    files = Files(
-        source=input_ or STDIN, target=target, images=images, image_list=image_list, features=features, docids=docids
-    )
-    if output:
-        check_output(output, files.paths().values(), overwrite)
-    examples = read_examples(files, encoding, form)
-    targets_of(examples)
-    translator = options.load(
-        models, threads, from_=from_, to=to, device=device, precision=precision, batch_size=batch_size
-    )
-    scores = translator.score_examples(
-        translator.read_context(examples, "none" if no_context else context, features, skip_bad)
-    )
-    if as_json:
-        mode = options.mode(context, no_context)
-        records = ({"log_probability": one.log_probability, "tokens": one.tokens, "context": mode} for one in scores)
-        options.write_lines(map(json.dumps, records), output)
-    else:
-        options.write_lines((f"{one.log_probability:.6f}" for one in scores), output)
-
-
-def _with_images(examples: list[Example], pictures: list[Path]) -> list[Example]:
-    if any(example.has_picture for example in examples):
-        raise DeixisError("The input names its own pictures. Leave out --image.")
-    pictures = pictures * len(examples) if len(pictures) == 1 else pictures
-    check_counts("The text", len(examples), "--image", len(pictures))
-    return [replace(example, image=picture) for example, picture in zip(examples, pictures, strict=True)]
-
-
-def _record(result: "Translation") -> dict[str, Any]:
-    record = {"translation": result.text, "score": result.score, "log_probability": result.log_probability}
-    return record | ({"alternatives": list(map(_record, result.alternatives))} if result.alternatives else {})
+    mode = options.mode(context, no_context)
+    if "image" in translator.streams and mode != "none" and not features:
+        wanted_pictures(missing_picture, skip_bad)
+    given.document.settings = replace(settings, language=base_language(translator.source_language or language))
+    choices: dict[str, object] = {
+        "prefixes": prefix,
+        "nbest": nbest,
+        "glossary": terms,
+        "protect": protect,
+        "banned": ban or None,
+    }
+    choices |= {"beam": beam, "length_penalty": length_penalty, "max_length_ratio": max_length_ratio}
+    choices |= {"sample": sample or None, "temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
+    choices |= {"no_repeat_ngram": no_repeat_ngram, "detokenize": detokenize or not given.is_segments}
+    job = FileJob(translator, choices, mode, features, skip_bad)
+    if cache:
+        job.use_cache(cache)
+    with closing(job.run(given.blocks(), total)) as results:
+        if as_json:
+            json_lines(results, mode, given.is_segments, output)
+        else:
+            given.document.write((block.render([one.text for one in found]) for block, found in results), output)

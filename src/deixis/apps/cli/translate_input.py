@@ -1,0 +1,119 @@
+"""What `deixis translate` was given, as blocks; and its JSON output."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from deixis.core.errors import DeixisError, check_counts
+from deixis.core.example import Example
+from deixis.core.report import progress, quiet
+from deixis.corpus.examples import Files, examples_from_texts, stream_examples
+from deixis.corpus.lines import STDIN
+from deixis.formats import format_of, open_document
+from deixis.formats.base import Block, Settings
+from deixis.formats.segments import line_block
+from deixis.formats.writing import write_text
+
+if TYPE_CHECKING:
+    from deixis import Translation
+
+_TABLES = ("csv", "tsv", "xlsx", "jsonl")
+
+
+class Input:
+    def __init__(
+        self,
+        texts: list[str] | None,
+        files: Files,
+        pictures: list[Path],
+        form: str | None,
+        settings: Settings,
+        output: Path | None,
+        as_json: bool,
+    ) -> None:
+        self.texts, self.files, self.pictures, self.form = texts, files, pictures, format_of(files.source, form)
+        written = "lines" if output is None else format_of(output)
+        # JSON Lines are a corpus, with a line out for each, unless JSON Lines are asked for or fields are named.
+        rewrites = settings.columns or (written == "jsonl" and not as_json)
+        self.is_segments = self.form == "lines" or (self.form == "jsonl" and not rewrites)
+        self.has_columns = bool(files.image_list or files.docids or (files.images and self.is_segments))
+        self.document = open_document(files.source, "lines" if self.is_segments else self.form, settings)
+        name = self.document.name
+        if texts and self.form != "lines":
+            raise DeixisError("--format applies to files. Pass the text with -i, or on standard input.")
+        if (settings.columns or settings.image_column) and (self.form not in _TABLES or self.is_segments):
+            raise DeixisError(
+                f"{name} is read as {self.form}. Columns need --column, and a format of: {', '.join(_TABLES)}."
+            )
+        if not self.is_segments and (self.has_columns or files.features):
+            raise DeixisError(
+                f"--image-list, --features and --docids go with lines, and {name} is read as {self.form}."
+            )
+        if written not in ("lines", self.form) and not as_json and not {written, self.form} <= {"csv", "tsv"}:
+            raise DeixisError(
+                f"{name} is read as {self.form} and comes back so, not as {written}. Rename {output}, or pass --format."
+            )
+        if self.form == "xlsx" and (files.source == STDIN or not (as_json or (output and output != STDIN))):
+            raise DeixisError("A workbook needs files on both sides, such as -i catalogue.xlsx -o translated.xlsx.")
+        self._held: list[Block] | None = None
+
+    def check(self) -> tuple[int | None, list[Example]]:
+        """Read it all once, so that a fault is found before any work. Gives its size and any missing picture."""
+        if self.texts or self.files.source == STDIN or not self.files.source.is_file():
+            if self.files.source == STDIN and not (self.texts or self.has_columns or len(self.pictures) > 1):
+                return None, []  # a pipe can be read only once
+            self._held = list(self.blocks())
+        total = 0
+        missing: list[Example] = []
+        with progress("Reading", None) as advance, quiet() if self._held is None else nullcontext():
+            for block in self.blocks():
+                total += block.size
+                advance(block.size)
+                missing = missing or [one for one in block.examples if one.picture_is_missing]
+        return total, missing[:1]
+
+    def blocks(self) -> Iterable[Block]:
+        if self._held is not None:
+            return self._held
+        if self.texts:
+            blocks: Iterable[Block] = map(line_block, examples_from_texts(self.texts))
+        elif self.is_segments and (self.form == "jsonl" or self.has_columns):
+            blocks = map(line_block, stream_examples(self.files, self.document.settings.encoding, self.form))
+        else:
+            blocks = self.document.blocks()
+        return self._with_pictures(blocks) if self.pictures else blocks
+
+    def _with_pictures(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        count = 0
+        for block in blocks:
+            if any(example.has_picture for example in block.examples):
+                raise DeixisError("The input names its own pictures. Leave out --image.")
+            pictures = [self.pictures[(count + index) % len(self.pictures)] for index in range(len(block.examples))]
+            yield replace(
+                block,
+                examples=[replace(one, image=picture) for one, picture in zip(block.examples, pictures, strict=True)],
+            )
+            count += len(pictures)
+        if len(self.pictures) > 1:
+            check_counts("The text", count, "--image", len(self.pictures))
+
+
+def json_lines(
+    results: Iterable[tuple[Block, Sequence["Translation"]]], mode: str, is_segments: bool, output: Path | None
+) -> None:
+    records = (
+        (example.extra if is_segments else {"source": example.source, "origin": example.origin})
+        | _record(result)
+        | {"context": mode}
+        for block, found in results
+        for example, result in zip(block.examples, found, strict=False)
+    )
+    write_text((json.dumps(record, ensure_ascii=False) + "\n" for record in records), output)
+
+
+def _record(result: "Translation") -> dict[str, Any]:
+    record = {"translation": result.text, "score": result.score, "log_probability": result.log_probability}
+    return record | ({"alternatives": list(map(_record, result.alternatives))} if result.alternatives else {})

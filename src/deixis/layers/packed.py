@@ -1,0 +1,42 @@
+"""Linear layers for translating on a CPU, with their weights laid out once for oneDNN's kernels."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+_USUAL_ROWS = 256
+_WORTH_PACKING = 1 << 17  # weights; below this the call costs more than it saves
+
+
+class PackedLinear(nn.Module):
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), _USUAL_ROWS)
+        self.bias = None if bias is None else bias.detach()
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = x.reshape(-1, x.shape[-1])
+        # Each number of rows compiles a kernel, which costs time and memory, so they are rounded up.
+        spare = -len(rows) % (1 if len(rows) <= 16 else 8 if len(rows) <= 384 else 64)
+        padded = F.pad(rows, (0, 0, 0, spare)) if spare else rows
+        product = torch.ops.mkldnn._linear_pointwise(padded, self.weight, self.bias, "none", [], "")
+        return product[: len(rows)].view(*x.shape[:-1], -1)
+
+
+def packed(weight: Tensor, bias: Tensor | None) -> PackedLinear | None:
+    """None where packing would not pay, or this build of PyTorch cannot do it."""
+    if not weight.is_cpu or weight.numel() < _WORTH_PACKING or not torch.backends.mkldnn.is_available():
+        return None
+    try:
+        layer = PackedLinear(weight, bias)
+        layer(weight[:1].detach())
+    except (AttributeError, RuntimeError):  # the two operators are not part of PyTorch's stable interface
+        return None
+    return layer
+
+
+def pack_layers(root: nn.Module) -> None:
+    for module in list(root.modules()):
+        for name, child in list(module.named_children()):
+            if isinstance(child, nn.Linear) and (layer := packed(child.weight, child.bias)):
+                setattr(module, name, layer)

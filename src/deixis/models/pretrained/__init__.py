@@ -1,0 +1,1 @@
+"""Importing pretrained translators into our own Transformer."""

@@ -1,0 +1,82 @@
+"""Reading a Hugging Face folder, and the parts of a conversion that all families share."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from deixis.core.errors import DeixisError
+from deixis.corpus.imported_vocabulary import ImportedVocabulary
+from deixis.models.folder import ModelInfo, System
+from deixis.models.model import ModelConfig
+from deixis.models.transformer import TransformerConfig
+
+ACTIVATIONS: dict[str, Any] = {"swish": "silu", "gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh"}
+MAX_LENGTH = 160  # tokens. These models learnt from sentences, and leave parts of longer input out
+
+
+class Checkpoint:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.config = folder, json.loads((folder / "config.json").read_bytes())
+
+    def json(self, name: str) -> dict[str, Any]:
+        """Empty if there is no such file."""
+        return json.loads((self.folder / name).read_bytes()) if (self.folder / name).is_file() else {}
+
+    def weights(self) -> dict[str, Tensor]:
+        files = sorted(self.folder.glob("model*.safetensors")) or sorted(self.folder.glob("pytorch_model*.bin"))
+        if not files:
+            raise DeixisError(f"{self.folder} has no model.safetensors or pytorch_model.bin. Download the whole model.")
+        weights: dict[str, Tensor] = {}
+        for file in files:
+            is_pickle = file.suffix == ".bin"
+            weights |= torch.load(file, "cpu", weights_only=True) if is_pickle else safetensors.torch.load_file(file)
+        return {name.removeprefix("model."): tensor.float() for name, tensor in weights.items()}
+
+    def tokenizer(self, sentencepiece_name: str) -> tuple[bytes | dict, dict[str, int], dict[str, int]]:
+        """What cuts text into pieces, the ids of ordinary pieces, and the ids of special ones."""
+        tokenizer = self.json("tokenizer.json")
+        if not tokenizer:
+            raise DeixisError(f"{self.folder} has no tokenizer.json. Save the tokenizer there, with transformers.")
+        special = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+        listed = tokenizer["model"]["vocab"]
+        ids = listed if isinstance(listed, dict) else {piece: token for token, (piece, _) in enumerate(listed)}
+        ids = {piece: token for piece, token in ids.items() if piece not in special}
+        if (self.folder / sentencepiece_name).is_file():
+            return (self.folder / sentencepiece_name).read_bytes(), ids, special
+        # Text that spells a special token must stay text. No piece that is looked up holds a space.
+        tokenizer["added_tokens"] = []
+        for entry in listed if isinstance(listed, list) else ():
+            entry[0] += " " * (entry[0] in special)
+        return tokenizer, ids, special
+
+    def vocabulary(self, cutter: bytes | dict, ids: Mapping[str, int], size: int, unknown: int) -> ImportedVocabulary:
+        start, end = self.config.get("decoder_start_token_id"), self.config["eos_token_id"]
+        start, tokens = self.config["pad_token_id"] if start is None else start, [""] * size
+        for piece, token in ids.items():
+            if token not in (unknown, start, end, self.config["pad_token_id"]) and piece != "<s>":
+                tokens[token] = piece
+        return ImportedVocabulary.make(cutter, tokens, unknown, start, end)
+
+
+def assembled(
+    about: dict[str, Any],
+    stacks: tuple[TransformerConfig, TransformerConfig],
+    vocabularies: tuple[ImportedVocabulary, ImportedVocabulary],
+    tables: tuple[Tensor, Tensor, Tensor],
+    weights: dict[str, Tensor],
+) -> System:
+    """`tables` are the source, target and output embeddings, to be used as ours are: the first two times √width."""
+    source, target, output = tables
+    tie: Any = "none" if not torch.equal(target, output) else "all" if torch.equal(source, target) else "output"
+    weights = {"target_embedding": target, "output_bias": torch.zeros(len(target))} | weights
+    weights |= {"source_embedding": source} if tie != "all" else {}
+    weights |= {"output_embedding": output} if tie == "none" else {}
+    model = ModelConfig(width=target.shape[1], tie=tie, encoder=stacks[0], decoder=stacks[1])
+    info = ModelInfo(model=model, max_length=MAX_LENGTH, **about)
+    # Copies, for a checkpoint's tensors may share memory.
+    return System.build(info, *vocabularies, {name: tensor.clone() for name, tensor in weights.items()})

@@ -1,0 +1,82 @@
+"""Translations kept in SQLite, so that a broken job resumes and a changed file costs only its changes."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from deixis.core.errors import DeixisError
+from deixis.core.example import Example
+from deixis.corpus.glossary import Glossary
+from deixis.translation.engine import Translation
+
+_APPLICATION, VERSION = 0x44786331, 1  # SQLite keeps both in the file's header
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Cache:
+    def __init__(self, path: Path, settings: object, glossary: Glossary | None) -> None:
+        """`settings` holds everything but the segment that decides a translation, the model included."""
+        self.path, self.settings, self.found = path, json.dumps(settings, sort_keys=True, default=str), 0
+        self.glossary = glossary
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with self._opened() as database:
+            database.execute("BEGIN IMMEDIATE")
+            application, version, tables = database.execute(
+                "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+            ).fetchone()
+            if not tables:
+                database.execute(f"PRAGMA application_id = {_APPLICATION}")
+                database.execute(f"PRAGMA user_version = {VERSION}")
+                database.execute("CREATE TABLE translations (key BLOB PRIMARY KEY, result TEXT) WITHOUT ROWID")
+            elif application != _APPLICATION:
+                raise DeixisError(f"{path} is another program's database. Name a new file with --cache.")
+            elif version > VERSION:
+                raise DeixisError(
+                    f"{path} has format version {version}; this deixis reads up to {VERSION}. Upgrade deixis."
+                )
+
+    @contextmanager
+    def _opened(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
+                yield database
+        except sqlite3.Error as error:
+            raise DeixisError(
+                f"{self.path} cannot serve as a cache ({error}). Name a new file with --cache."
+            ) from error
+
+    def key(self, example: Example) -> bytes:
+        """A picture counts by its content, so one that is replaced under the same name is seen."""
+        picture = example.image
+        context = [file_digest(picture) if isinstance(picture, Path) and picture.is_file() else str(picture)]
+        context += [hashlib.sha256(rows.tobytes()).hexdigest() for _, rows in sorted(example.features.items())]
+        terms = list(self.glossary.find(example.source)) if self.glossary else []  # a new term costs only its own rows
+        described = [self.settings, terms, example.source, example.source_context, example.target_context, context]
+        return hashlib.sha256(json.dumps(described).encode()).digest()
+
+    def get(self, keys: Sequence[bytes]) -> dict[bytes, Translation]:
+        with self._opened() as database:
+            rows = {
+                key: database.execute("SELECT result FROM translations WHERE key = ?", (key,)).fetchone()
+                for key in keys
+            }
+        self.found += sum(bool(rows[key]) for key in keys)
+        return {key: _translation(json.loads(row[0])) for key, row in rows.items() if row}
+
+    def put(self, results: Mapping[bytes, Translation]) -> None:
+        with self._opened() as database:
+            rows = [(key, json.dumps(asdict(result), ensure_ascii=False)) for key, result in results.items()]
+            database.executemany("INSERT OR REPLACE INTO translations VALUES (?, ?)", rows)
+
+
+def _translation(stored: dict[str, Any]) -> Translation:
+    return Translation(alternatives=tuple(map(_translation, stored.pop("alternatives"))), **stored)

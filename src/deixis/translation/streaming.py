@@ -1,0 +1,85 @@
+"""Translating a file of any size, a chunk at a time."""
+
+from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from deixis import __version__
+from deixis.core.example import Example
+from deixis.core.report import log, progress
+from deixis.formats.base import Block
+from deixis.models.folder import model_files
+from deixis.translation.cache import Cache, file_digest
+from deixis.translation.engine import Translation
+from deixis.translation.translator import Translator
+
+CHUNK = 512  # segments. Enough to batch by length, and little to lose when a job breaks
+
+
+@dataclass
+class FileJob:
+    translator: Translator
+    choices: dict[str, Any] = field(default_factory=dict)  # for `translate_examples`
+    mode: str = "auto"
+    features: Path | None = None
+    skip_bad: bool = False
+    cache: Cache | None = None
+
+    def use_cache(self, path: Path) -> None:
+        translator, glossary = self.translator, self.choices.get("glossary")
+        models = [[file_digest(file) for file in model_files(folder)] for folder in translator.folders]
+        languages = translator.source_language, translator.target_language
+        choices = {key: value for key, value in self.choices.items() if key != "glossary"}
+        self.cache = Cache(path, [__version__, models, languages, translator.precision, self.mode, choices], glossary)
+
+    def run(
+        self, blocks: Iterable[Block], total: int | None
+    ) -> Generator[tuple[Block, Sequence[Translation]], None, None]:
+        """Each block in order, with the translations of its examples and then of its phrases."""
+        done = 0
+        with progress("Translating", total) as advance:
+            for number, chunk in enumerate(self._chunks(blocks)):
+                examples = [example for block in chunk for example in (*block.examples, *block.phrases)]
+                results = iter(self._translate(examples, number))
+                advance(reached=(done := done + len(examples)))
+                for block in chunk:
+                    yield block, [next(results) for _ in range(block.size)]
+        if self.cache:
+            log.info(f"{self.cache.found:,} of {done:,} segments came from {self.cache.path}.")
+
+    def _chunks(self, blocks: Iterable[Block]) -> Iterator[list[Block]]:
+        chunk, size = [], 0
+        for block in blocks:
+            chunk.append(block)
+            size += block.size
+            # Rows of features are counted against the whole input, so that is not cut up.
+            if max(size, len(chunk) // 8) >= max(CHUNK, 8 * self.translator.batch_size) and not self.features:
+                yield chunk
+                chunk, size = [], 0
+        yield chunk
+
+    def _translate(self, examples: list[Example], chunk_number: int) -> list[Translation]:
+        translator, choices = self.translator, self.choices
+        if self.features:
+            examples = translator.read_context(examples, self.mode, self.features, self.skip_bad)
+        keys: Sequence[Hashable]
+        if choices.get("sample"):  # every line gets its own draw
+            keys, choices = range(len(examples)), choices | {"seed": (choices.get("seed") or 1) + (chunk_number << 32)}
+        elif self.cache:
+            keys = list(map(self.cache.key, examples))
+        else:
+            keys = [one if one.features or one.has_document else (one.source, one.image) for one in examples]
+        known: dict[Any, Translation] = self.cache.get(keys) if self.cache else {}  # type: ignore[arg-type]
+        wanted: dict[Any, Example] = {}
+        for key, example in zip(keys, examples, strict=True):
+            if key not in known:
+                wanted.setdefault(key, example)
+        fresh = list(wanted.values())
+        if not self.features:
+            fresh = translator.read_context(fresh, self.mode, None, self.skip_bad)
+        found = dict(zip(wanted, translator.translate_examples(fresh, **choices), strict=True))
+        if self.cache:
+            self.cache.put(found)
+        known |= found
+        return [known[key] for key in keys]
