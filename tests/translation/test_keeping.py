@@ -85,6 +85,7 @@ def test_a_term_is_put_into_the_source_only_if_the_model_does_not_write_it():
         "dog\tHund\nbig, red\tgroß\nACME\n".encode(),
         '\ufeffen;de;note\r\ndog;Hund;x\r\n"big, red";groß;\r\nACME;;\r\n;;\r\n'.encode(),
         'Source,Target\ndog,Hund\n"big, red",groß\nACME,\n'.encode("cp1252"),
+        'Our terms,\n\ntarget,source\nHund,dog\ngroß,"big,\nred"\n,ACME\n'.encode(),
         "# terms\ndog = Hund\nbig, red = groß\nACME".encode("utf-16"),
     ],
 )

@@ -61,35 +61,37 @@ def read_glossary(path: Path, encoding: str | None = None) -> Glossary:
         raise DeixisError(
             f"{path}: save the glossary as CSV, with the terms in one column and translations in the next."
         )
-    lines = [(n, line) for n, line in enumerate(raw_lines(path, encoding or likely_encoding(path, "en")), 1)]
-    lines = [(n, line) for n, line in lines if line.strip(" \t,;") and not line.startswith(("# ", "sep="))]
-    # The commonest separator, and of equals the one least likely to be part of a term.
-    separator = max(("\t", "=", ";", ","), key=lambda one: sum(one in line for _, line in lines))
+    rows, separator = _rows(path, encoding or likely_encoding(path, "en"))
+    header = next((index for index, (_, cells) in enumerate(rows[:5]) if _is_header(cells, index)), None)
+    names = [] if header is None else rows[header][1]  # titles may stand above them, and notes beside them
+    is_reversed = bool(names) and names[0].lower().startswith(("target", "translation"))
     terms: dict[str, str] = {}
-    for index, (number, line) in enumerate(lines):
-        try:
-            cells = list(
-                map(clean, next(csv.reader([line.replace("\r", " ")], delimiter=separator, skipinitialspace=True)))
-            )
-        except csv.Error as error:
-            raise DeixisError(f"{path}, line {number}: {error}. Write one short term a line.") from None
-        term, wanted, *others = *cells, ""
-        wanted = wanted or term
-        if (
-            index == 0
-            and term != wanted
-            and all(one.lower().split("-")[0].split(" ")[0] in _HEADINGS | CODES for one in (term, wanted))
-        ):
-            width = len(cells)  # a header; columns beyond the second are notes
-            continue
-        width = 2 if index == 0 else width
-        if not term or any(others[width - 2 :]):
+    for number, cells in rows[0 if header is None else header + 1 :]:
+        term, wanted = (cells[1], cells[0]) if is_reversed else cells[:2]
+        if not term or any(cells[max(len(names) - 1, 2) :]):
             raise DeixisError(
-                f"{path}, line {number}: write a term, '{separator}' and its translation. "
-                f"Put quotes round a term that holds '{separator}'."
+                f"{path}, line {number}: write a term, {separator!r} and its translation. "
+                f"Put quotes round a term that holds {separator!r}."
             )
-        if terms.setdefault(term, wanted) != wanted:
+        if terms.setdefault(term, wanted or term) != (wanted or term):
             raise DeixisError(f"{path}, line {number}: '{term}' already has the translation '{terms[term]}'. Keep one.")
     if not terms:
         raise DeixisError(f"{path} holds no terms. Write one a line, such as: dog = Hund")
     return Glossary(terms)
+
+
+def _rows(path: Path, encoding: str) -> tuple[list[tuple[int, list[str]]], str]:
+    """Each row's line number and cells, with one empty cell added; and the separator."""
+    lines = ["" if line.startswith(("# ", "sep=")) else line.replace("\r", " ") for line in raw_lines(path, encoding)]
+    # The commonest, and of equals the one least likely to be part of a term.
+    separator = max(("\t", "=", ";", ","), key=lambda one: sum(one in line for line in lines))
+    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        return [(reader.line_num, [*map(clean, cells), ""]) for cells in reader if clean("".join(cells))], separator
+    except csv.Error as error:
+        raise DeixisError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
+
+
+def _is_header(cells: list[str], row: int) -> bool:
+    known = _HEADINGS if row else _HEADINGS | CODES  # lower down, "it, es" is an entry
+    return cells[0] != cells[1] and all(regex.split("[ _-]", cell.lower())[0] in known for cell in cells[:2])
