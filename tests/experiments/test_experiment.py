@@ -80,3 +80,12 @@ def test_broken_and_parallel_runs_end_alike_and_finished_ones_are_skipped(experi
 def test_a_mistake_is_found_before_any_training(old, new, message, experiment, tmp_path):
     assert message in experiment("out", text=FILE.replace(old, new), code=2).err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_model_can_be_tested_as_it_is(experiment, trained):
+    system = (
+        f'{{ name = "ready", recipe = "scenes/gated", train = false, set = [\'training.init={trained("gated")}\'] }}'
+    )
+    run = experiment("out", "--json", text=FILE[: FILE.index("systems")] + f"systems = [{system}]")
+    (row,) = json.loads(run.out)
+    assert (row["epochs"], row["bleu"]["score"]) == (0, pytest.approx(100)) and "Training" not in run.err

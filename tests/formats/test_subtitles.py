@@ -43,6 +43,11 @@ def test_where_sentences_end(cues, starts, sentences, tmp_path):
     assert len(seen) <= len(sentences) + ("..." in cues[0]) and texts == [cue.upper() for cue in cues]
 
 
+def test_captions_in_capitals_are_shown_in_sentence_case(tmp_path):
+    texts, seen = translated(tmp_path, [r"&gt;&gt; AM I LATE?\N&gt;&gt; NO, COME IN."], str, "vtt")
+    assert seen == ["Am I late?", "No, come in."] and "AM I LATE?" in texts[0]
+
+
 def test_no_cue_is_left_empty(tmp_path):
     assert translated(tmp_path, ["thank", "you very", "much"], lambda _: "vielen Dank")[0] == ["vielen", "Dank", "Dank"]
 

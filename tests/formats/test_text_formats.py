@@ -47,6 +47,7 @@ SAMPLES = {
     "lines": "One  line.\n\n\tIndented cafe\u0301 \n",
     "prose": "Title\n=====\n\nA first sentence.  A second one that\n  wraps here. \n\n- item one\n- item two",
     "markdown": MARKDOWN,
+    "html": "<!DOCTYPE html>\n<title>A page</title><script>kept < 1</script>\n<p id=kept>One <i>two</i>\n three",
     "jsonl": '{"id": 1.50, "n": {"source": "kept"},  "source" : "Caf\\u00e9 \\"one\\".\\nTwo"}\n\n{"source": null}\n',
     "srt": "1\n00:00:01,000 --> 00:00:03,000 X1:4\n{\\an8}<i>It starts\nhere</i> and\n\n"
     "2\n00:00:03,000 --> 00:00:06,000\nends.\n- Yes?\n\n",
@@ -130,6 +131,14 @@ def test_markup_follows_its_phrase_and_the_model_sees_whole_plain_sentences(tmp_
     }
     translated = through(tmp_path, "markdown", "Buy the *red* [shirt](a)\nnow. **Thanks!**\n", known.__getitem__)
     assert translated.replace("\n", " ") == "Achetez vite la [chemise](a) *rouge*. **Merci !** "
+
+
+@pytest.mark.parametrize(
+    "text", ['!!! note "kept"\n    One two', "One\n: Two three", ":::kept\nOne two\n:::", "> [!kept]\n> One two"]
+)
+def test_lines_that_markdown_extensions_read_stay_apart(text, tmp_path):
+    expected = re.sub(r"One two|Two three|One", lambda match: backwards(match[0]), text)
+    assert through(tmp_path, "markdown", text, backwards) == expected
 
 
 def test_links_outlive_a_translation_of_fewer_words(tmp_path):

@@ -182,3 +182,11 @@ def test_fine_tuning_learns_and_adapters_leave_the_rest_alone(kind, adapters, de
     assert all(torch.equal(old[name], new[name]) for name in old) == adapters
     assert Translator.load(tmp_path / "m").target_language == "de"
     assert json.loads(deixis("train", "--resume", "--out", tmp_path / "m", "--json").out)["valid"] == summary["valid"]
+
+
+def test_a_frozen_translator_can_learn_a_picture_fusion_alone(deixis, foreign, scenes, tmp_path, no_curves):
+    command = "train", "--init", foreign("t5"), "--to", "de", "-i", scenes / "small.jsonl", "--encoder", "pixels"
+    deixis(*command, "--set=training.freeze=true", "--set=training.max_updates=4", "--out", tmp_path)
+    pair, tuned = (["The dog"], ["Der Hund"]), Translator.load(tmp_path)
+    assert tuned.score(*pair) == Translator.load(foreign("t5"), to="de").score(*pair)
+    assert tuned.score(*pair) != tuned.score(*pair, images=[scenes / "pictures/test-0.png"])

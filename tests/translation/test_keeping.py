@@ -13,10 +13,10 @@ from deixis.translation.pins import PinFinder
 
 KEPT = ["{name}", "{{user.id}}", "${HOME}", "%s", "%1$d", "%(count)s", "%NAME%", "<b>", "@maria", "file_name"]
 KEPT += ["https://a.org/x_(y)?q=1&z=%20#top", "www.shop.de", "jo.e+x@mail.co.uk", "1,250.50", "2024-01-31", "XK-200B"]
-KEPT += ["{n, plural, one {# dog} other {# dogs}}", "12:30"]
+KEPT += ["{n, plural, one {# dog} other {# dogs}}", "12:30", r"C:\Users\Public", "~/docs/a.txt"]
 
 
-def through(text, *replies, glossary=None):
+def through(text, *replies, glossary=None, **choices):
     """The result from a model whose hypotheses are these functions of its input, and the inputs that it saw."""
     seen, side = [], Side("de", "raw", Words(b""))
 
@@ -24,7 +24,7 @@ def through(text, *replies, glossary=None):
         seen.extend(one.source for one in examples)
         return [[Translation(reply(one.source), 0, 0) for reply in replies] for one in examples]
 
-    finder = PinFinder(side, side, Glossary(glossary or {}), protect=True, is_lossy=False)
+    finder = PinFinder(side, side, Glossary(glossary or {}), protect=True, is_lossy=False, **choices)
     return translate_keeping([Example(text)], finder, search)[0][0].text, seen
 
 
@@ -65,6 +65,18 @@ def test_numbers_get_their_own_spelling_back_and_small_ones_may_be_words():
     )
     assert through("With 4711 men", lambda text: text.replace("4711", "47110"))[0] == "With 4711 men"
     assert through("A 5 m² room", lambda _: "Ein 5 m2 Raum")[0] == "Ein 5 m² Raum"
+
+
+@pytest.mark.parametrize("text", ["25 of 2.5", "10 of 1.0", "12 for 1/2", "1250 or 1,250", "2.5 of 25 or 25"])
+def test_numbers_with_the_same_digits_do_not_change_places(text):
+    assert through(text, lambda shown: shown.replace(".", ","))[0] == text
+
+
+def test_the_model_may_be_left_its_separators(foreign, caplog):
+    assert through("For 1,000.5 men", lambda _: "Für 1.000,5", local_numbers=True)[0] == "Für 1.000,5"
+    assert "1,000.5" in through("For 1,000.5 men", lambda _: "Für 1.000,6", local_numbers=True)[0]
+    Translator.load(foreign("t5"), to="de").translate(["A 1,250 hat"], beam=1)
+    assert "--local-numbers" in caplog.text
 
 
 def test_text_with_no_words_needs_no_model_and_tags_stay_against_their_words():

@@ -21,7 +21,7 @@ def suggest(wrong: str, valid: Iterable[str]) -> str:
 def check_choice(what: str, value: str, valid: Iterable[str]) -> None:
     choices = list(valid)
     if value not in choices:
-        raise DeixisError(f"Unknown {what} '{value}'. {suggest(value, choices)}")
+        raise DeixisError(f"Unknown {what} '{value}'. {suggest(str(value), choices)}")
 
 
 def check_counts(first: object, first_count: int, second: object, second_count: int) -> None:

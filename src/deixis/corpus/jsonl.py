@@ -41,7 +41,7 @@ def parse_object(line: str, origin: str) -> dict[str, Any]:
         record = json.loads(line.strip(), strict=False)
     except ValueError as error:
         problem = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
-        raise DeixisError(f"{origin}: not JSON ({problem}). {cure}") from None
+        raise DeixisError(f"{origin}: not JSON Lines ({problem}). {cure}") from None
     if not isinstance(record, dict):
         raise DeixisError(f"{origin}: not a JSON object. {cure}")
     return record

@@ -7,7 +7,7 @@ import re
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -49,12 +49,15 @@ def read_lines(path: Path, encoding: str = "utf-8") -> list[str]:
 
 def read_document(path: Path, encoding: str = "utf-8") -> str:
     """A whole file whose lines mean nothing, such as JSON, which may be one long line."""
-    lines, size = [], 0
-    for line in raw_lines(path, encoding, MAX_DOCUMENT):
-        lines.append(line)
-        if (size := size + len(line) + 1) > MAX_DOCUMENT:
+    return whole_text((line + "\n" for line in raw_lines(path, encoding, MAX_DOCUMENT)), path)
+
+
+def whole_text(lines: Iterable[str], path: Path) -> str:
+    text = io.StringIO(newline="")
+    for line in lines:
+        if text.tell() + text.write(line) > MAX_DOCUMENT:
             raise DeixisError(f"{name_of(path)} is over the limit of {MAX_DOCUMENT:,} characters. Split it up.")
-    return "\n".join(lines)
+    return text.getvalue()
 
 
 def raw_lines(path: Path, encoding: str = "utf-8", limit: int = MAX_LINE) -> Iterator[str]:

@@ -22,6 +22,7 @@ PLACEHOLDER = regex.compile(
       | (?<!\d)%(?:\(\w+\)|\d+\$)?[-+0\#]?\d*(?:\.\d+)?l{0,2}[sdifuxeg@](?![a-z%])        # %s %1$s %(name)s %.2f
       | %[A-Za-z_]\w*+% | (?<![\w%])%\d\b | (?<!\w)\$[A-Za-z_]\w*+ | \[\[[^\[\]]{1,200}+\]\]
       | </?[A-Za-z0-9][^<>\s]{0,50}+(?:\s[^<>=]{1,50}+=[^<>]{0,2000}+)?\s?/?> | &\#?[A-Za-z0-9]{2,10}; | \\[nrt]
+      | \b[A-Z]:\\[^\s<>"|]*(?<![.,;:!?)]) | (?<![^\s("])(?:~|\.\.?)?(?:/\.?[\w-]++(?:\.[\w-]++)*+){2,}+    # paths
       | (?<![\w&])[@\#][A-Za-z]\w++ | \b[A-Za-z0-9]*+(?:_++[A-Za-z0-9]++)++_*+             # @user #tag snake_case
     """,
     regex.VERBOSE | regex.ASCII,
@@ -36,6 +37,7 @@ NUMBER = regex.compile(
     """,
     regex.VERBOSE,
 )
+DECIMAL_POINT = {"en", "he", "hi", "ja", "ko", "ms", "th", "zh"}  # most other languages write a comma
 # A model may spell a small number out. These are the starts of the words for 1 to 12.
 _SPELT_OUT = {
     "de": "ein|erst zwei|beid drei|dritt vier fünf sechs sieb acht neun zehn elf zwölf",

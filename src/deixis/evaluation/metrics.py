@@ -63,7 +63,9 @@ def check_forms(name: str, hypotheses: Sequence[str], references: Sequence[str])
         return sum(bool(re.search(pattern, text)) for text in texts) / len(texts)
 
     ours, theirs = (share(r" [.,](?: |$)|&apos;|&quot;", texts) for texts in (hypotheses, references))
-    if ours > 0.5 > 5 * theirs:
+    if share(r"\d --> \d", references) > 0.1:
+        log.warning(f"{name} is scored line by line, with its subtitle timings, which inflates every score.")
+    elif ours > 0.5 > 5 * theirs:
         log.warning(
             f"{name} looks tokenised, but the references do not. "
             "Use tokenised references with --tokenize none, or translate with --detokenize."

@@ -12,6 +12,7 @@ from deixis.corpus.examples import Files
 from deixis.corpus.masking import is_built_in, word_list
 from deixis.evaluation.metric import Options
 from deixis.evaluation.metrics import build_metrics
+from deixis.models.pretrained.finding import model_folder
 from deixis.training.plan import located, plan
 from deixis.training.recipe import Recipe
 from deixis.training.recipe_files import find_recipe, read_toml, shipped_recipes
@@ -28,6 +29,7 @@ class SystemConfig(Config):
     pairs: tuple[Pair, ...] | None = None  # these two default to the experiment's
     seeds: Seeds | None = None
     context: Literal["trained", "none"] = "trained"
+    train: bool = True  # if not, the model that the recipe starts from is tested as it is
 
 
 class ExperimentConfig(Config):
@@ -63,6 +65,7 @@ class Entry:
     folder: Path
     runs: dict[Path, Recipe]  # one for each seed
     tests: dict[str, Files]
+    ready: Path | None  # a model to test in place of training
 
 
 def read_experiment(path: Path, data: Path | None, out: Path) -> tuple[ExperimentConfig, list[Entry]]:
@@ -91,5 +94,10 @@ def read_experiment(path: Path, data: Path | None, out: Path) -> tuple[Experimen
             runs = {folder / f"seed{recipe.seed}": recipe for recipe in recipes}
             if len(runs) < len(recipes):
                 raise DeixisError(f"{path}: `set` fixes the seed of {system.name}. Use `seeds` instead.")
-            entries.append(Entry(system.name, pair, system.context, folder, runs, tests))
+            ready = None
+            if not system.train:
+                if not (start := recipes[0].training.init):
+                    raise DeixisError(f"{path}: {system.name} is not trained, so it needs a model. Set training.init.")
+                ready, runs = model_folder(start), {folder: recipes[0]}
+            entries.append(Entry(system.name, pair, system.context, folder, runs, tests, ready))
     return config.model_copy(update={"probes": probes}), entries

@@ -25,7 +25,7 @@ from deixis.corpus.masking import is_built_in, word_list
 from deixis.evaluation.audit import audit
 from deixis.evaluation.probes import Probe
 from deixis.experiments.design import Entry, ExperimentConfig
-from deixis.models.folder import DESCRIPTION, WEIGHTS
+from deixis.models.folder import model_files
 from deixis.training.recipe import DataConfig
 from deixis.training.run import is_finished, train
 from deixis.translation.translator import Translator
@@ -46,12 +46,16 @@ class Job:
     def folder(self) -> Path:
         return self.models[0] if len(self.models) == 1 else self.entry.folder / "ensemble"
 
+    @property
+    def tested(self) -> tuple[Path, ...]:
+        return (self.entry.ready,) if self.entry.ready else self.models
+
     def output(self, test: str) -> Path:
         return self.folder / "tests" / f"{test}.json"
 
     def run(self) -> None:
         recipe = self.entry.runs[self.models[0]]
-        if len(self.models) == 1 and not is_finished(recipe, self.folder):
+        if len(self.models) == 1 and not self.entry.ready and not is_finished(recipe, self.folder):
             log.info(f"Training {self.folder}.")
             train(recipe, self.folder, resume=True, device=self.device)
         for test, files in self.entry.tests.items():
@@ -65,7 +69,7 @@ class Job:
     def _key(self, files: Files) -> str:
         """Changes when anything that the output depends on does."""
         digest = hashlib.sha256(repr((self.entry.context, self.config.audit, self.config.probes)).encode())
-        paths = [model / name for model in self.models for name in (DESCRIPTION, WEIGHTS)]
+        paths = [file for model in self.tested for file in model_files(model)]
         paths += [Path(name) for name in self.config.probes if not is_built_in(name)]
         for path in (*paths, *files.paths().values()):
             is_small_file = path.is_file() and path != files.features
@@ -73,7 +77,10 @@ class Job:
         return digest.hexdigest()
 
     def _test(self, files: Files, data: DataConfig) -> dict[str, Any]:
-        translator, examples = Translator.load(self.models, device=self.device), read_examples(files, data.encoding)
+        translator = Translator.load(
+            self.tested, from_=data.source_language, to=data.target_language, device=self.device
+        )
+        examples = read_examples(files, data.encoding)
         if data.missing_pictures != "error" and not files.features:  # as the recipe says of its corpus
             examples = [replace(one, image=None) if one.picture_is_missing else one for one in examples]
             if data.missing_pictures == "drop" and any(one.has_picture for one in examples):

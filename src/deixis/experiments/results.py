@@ -15,6 +15,7 @@ from deixis.evaluation.significance import Measured
 from deixis.evaluation.tables import Table, shown, shown_p
 from deixis.experiments.design import Entry, ExperimentConfig
 from deixis.experiments.jobs import FORMAT, jobs_of
+from deixis.models.folder import System
 from deixis.training import run
 from deixis.training.loop import WORK_FOLDER
 
@@ -47,6 +48,9 @@ def collect(entries: Sequence[Entry], config: ExperimentConfig) -> list[Row]:
 
 
 def _size(entry: Entry, ensemble: bool) -> Row:
+    if entry.ready:
+        parameters = sum(one.numel() for one in System.load(entry.ready).model.parameters())
+        return {"seeds": [], "parameters": parameters, "epochs": 0.0}
     summaries = [run.FORMAT.read(folder / WORK_FOLDER / run.SUMMARY) for folder in entry.runs]
     return {
         "seeds": [recipe.seed for recipe in entry.runs.values()],

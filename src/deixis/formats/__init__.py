@@ -12,6 +12,7 @@ _FORMATS = {
     "jsonl": ("segments", "Records"),
     "prose": ("prose", "Prose"),
     "markdown": ("markdown", "Markdown"),
+    "html": ("html", "Page"),
     "srt": ("subtitle_files", "SubRip"),
     "vtt": ("subtitle_files", "WebVtt"),
     "ass": ("subtitle_files", "SubStation"),
@@ -20,6 +21,7 @@ _FORMATS = {
     "xlsx": ("workbook", "Workbook"),
 }
 _ALSO_KNOWN_AS = {"md": "markdown", "ndjson": "jsonl", "json": "jsonl", "ssa": "ass", "webvtt": "vtt", "xlsm": "xlsx"}
+_ALSO_KNOWN_AS |= {"htm": "html"}
 _SAVE_AS = {"xls": "XLSX", "ods": "XLSX", "numbers": "XLSX", "docx": "Markdown or text", "doc": "text", "pdf": "text"}
 
 

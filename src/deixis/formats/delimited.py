@@ -98,12 +98,13 @@ class Delimited(Document):
             yield number, cells, text[cell.end() :]
 
     def _until_a_quote(self, lines: Iterator[tuple[int, str]], number: int, room: int) -> str:
-        text = ""
+        taken = []
         for _, line in lines:
-            if len(text := text + line) > room:
+            taken.append(line)
+            if (room := room - len(line)) < 0:
                 break
             if '"' in line.replace('""', ""):
-                return text
+                return "".join(taken)
         raise self._unclosed(number)
 
     def _unclosed(self, number: int) -> DeixisError:

@@ -42,6 +42,7 @@ class Dressing:
                 edits.append((*window, mark.piece.raw + self.render(mark.inner, *window) + mark.close))
             else:  # every word is taken. A link must not be lost, so it follows with its own translation
                 leftovers += " " + self._alone(mark)
+        reached = start  # points keep their order, for some are times
         for mark in marks:
             if mark.start >= mark.end:
                 # A line that starts with anything but a letter might be read as a list or a heading.
@@ -49,10 +50,12 @@ class Dressing:
                 pattern = r" (?=[^\W\d_])" if is_wrap else r"(?<= )" if opens else r"(?= )"
                 spans = [match.span() for match in re.compile(pattern).finditer(text, start, end)]
                 spans += [] if is_wrap else [(start, start), (end, end)]
-                free = [span for span in spans if not any(a < span[1] and span[0] < b for a, b, _ in edits)]
-                if free:
-                    expected = self.translated.place(mark.start)
-                    edits.append((*min(free, key=lambda span: abs(span[0] - expected)), self._alone(mark)))
+                expected = self.translated.place(mark.start)
+                for first, last in sorted(spans, key=lambda span: abs(span[0] - expected)):
+                    if first >= reached and not any(a < last and first < b for a, b, _ in edits):
+                        edits.append((first, last, self._alone(mark)))
+                        reached = reached if is_wrap else first
+                        break
         return edited(text[:end], edits, start, self.write) + leftovers
 
     def _alone(self, mark: Mark) -> str:

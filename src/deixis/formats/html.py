@@ -1,9 +1,13 @@
-"""HTML within other files. Its tags are never parsed into a tree, so each is written back as it was."""
+"""HTML, alone or within other files. Its tags are never parsed into a tree, so each is written back as it was."""
 
 import html
 import re
 from collections.abc import Iterator
+from itertools import groupby
 
+from deixis.corpus.lines import whole_text
+from deixis.formats.base import Block, Document
+from deixis.formats.passage import passage_block
 from deixis.formats.pieces import Piece, text_pieces
 
 _ROUND_WORDS = "a abbr b bdi big cite del dfn em font i ins label mark q s small span strike strong time tt u"
@@ -56,3 +60,12 @@ def html_pieces(text: str) -> Iterator[Piece]:
             return
         yield (tag := tag_at(text, match.start()))
         position = match.start() + len(tag.raw)
+
+
+class Page(Document):
+    def blocks(self) -> Iterator[Block]:
+        number, text = 1, whole_text((line for _, line in self.lines()), self.path)
+        for _, run in groupby(html_pieces(text), lambda piece: piece.kind == "break"):
+            pieces = list(run)
+            yield passage_block(pieces, self.place(number), self.settings.language, escape_html)
+            number += sum(piece.raw.count("\n") for piece in pieces)

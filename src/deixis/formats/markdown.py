@@ -12,7 +12,7 @@ from markdown_it.token import Token
 
 from deixis.core.errors import DeixisError
 from deixis.core.report import log
-from deixis.corpus.lines import MAX_DOCUMENT
+from deixis.corpus.lines import whole_text
 from deixis.formats.base import Block, Document, kept
 from deixis.formats.html import escape_html, html_pieces, tag_at
 from deixis.formats.passage import MAX_NESTING, passage_block
@@ -21,10 +21,11 @@ from deixis.formats.pieces import Piece, text_pieces
 _FRONT_MATTER = re.compile(r"(---|\+\+\+)\s*\n(?=[\w\"#\[])(?:.*\n)*?(?:\1|\.\.\.)\s*?(?:\n|\Z)")
 # Common extensions: footnotes, task boxes, alerts, heading ids, formulas, emoji names, containers and templates.
 _EXTENSION = re.compile(
-    r"(?P<point>\[\^[^\]\s]++\]:?|^\[[ xX]\](?= )|^\[!\w++\]|\{#[\w-]++\}$|^(?:!!!|\?\?\?|:::++) ?[\w-]*+)"
+    r"(?P<point>\[\^[^\]\s]++\]:?|^\[[ xX]\](?= )|^\[!\w++\]|\{#[\w-]++\}$|^(?:!!!|\?\?\?|:::)[^\n]*+|^:[ \t])"
     r"|\$\$[^$]++\$\$|\$(?!\s)[^$\n]{1,300}+(?<!\s)\$(?!\d)|(?<!\w):[a-z_+-]++:|\{\{[^{}]*+\}\}|\{%[^{}]*+\}",
     re.MULTILINE,
 )
+_LINE_OF_ITS_OWN = re.compile(r"!!!|\?\?\?|:::|\[!\w++\]")
 _CELLS = ("td_open", "th_open")
 _SPECIAL = re.compile(r"[\\*`\[\]<~]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)")
 _STARTS_A_BLOCK = re.compile(r"(?:\d{1,9}(?=[.)](?:\s|$))|(?=#{1,6}(?:\s|$)|[-+](?:\s|$)|>|[-=]+$))")
@@ -75,6 +76,8 @@ def _inline_pieces(content: str, children: Sequence[Token], line_ends: Sequence[
     for token in children:
         start, kind = position, token.type
         if kind in ("softbreak", "hardbreak"):
+            ends_a_line = _LINE_OF_ITS_OWN.match(content, content.rfind("\n", 0, start) + 1)
+            kind = "hardbreak" if ends_a_line or re.compile(r"\s*+(?::::|:[ \t]|\[\^)").match(content, start) else kind
             position = re.compile(r"[^\n]*\n[ \t]*").match(content, start).end()  # type: ignore[union-attr]
         elif kind == "link_open":
             position += 1
@@ -118,10 +121,7 @@ class _Found:
 
 class Markdown(Document):
     def blocks(self) -> Iterator[Block]:
-        text = ""
-        for _, line in self.lines():
-            if len(text := text + line) > MAX_DOCUMENT:
-                raise DeixisError(f"{self.name} is over the limit of {MAX_DOCUMENT:,} characters. Split it up.")
+        text = whole_text((line for _, line in self.lines()), self.path)
         lines = re.findall(r"[^\r\n]*(?:\r*\n|\r|\Z)", text)
         starts = [0, *accumulate(map(len, lines))]
         plain = "".join(line.rstrip("\r\n").replace("\ufeff", " ") + "\n" for line in lines)

@@ -94,9 +94,9 @@ class WebVtt(SubRip):
 
 class SubStation(Document):
     def blocks(self) -> Iterator[Block]:
-        self.rest = ""
+        self.rest: list[str] = []  # the lines since the last dialogue; embedded fonts make them many
         yield from cue_blocks(self._cues(), self.settings, lambda text: text.translate(str.maketrans("{}\\", "()/")))
-        yield kept(self.rest)
+        yield kept("".join(self.rest))
 
     def _cues(self) -> Iterator[Cue]:
         names, has_events = (
@@ -109,7 +109,7 @@ class SubStation(Document):
             if has_events and key == "format":
                 names = [name.strip() for name in values.split(",")]
             if key != "dialogue" or re.search(r"\\p[1-9]", line):  # a drawing is no text
-                self.rest += line
+                self.rest.append(line)
                 continue
             body = line.rstrip("\r\n\x1a")
             fields = dict(zip(names, body.split(",", len(names) - 1), strict=False))
@@ -123,7 +123,9 @@ class SubStation(Document):
             track = number if re.search(r"\\(?:pos|move)\(", text) else (fields.get("style"), fields.get("name"))
             pieces = _pieces(text, _OVERRIDE, lambda part: part.replace("\\h", "  "))
             seconds = _seconds(*times[0].groups()), _seconds(*times[1].groups())
-            yield Cue(self.rest + body[: len(body) - len(text)], pieces, *seconds, self.place(number), "\\N", track)
-            self.rest = line[len(body) :]
-        if not has_events and self.rest.strip():
+            yield Cue(
+                "".join(self.rest) + body[: len(body) - len(text)], pieces, *seconds, self.place(number), "\\N", track
+            )
+            self.rest = [line[len(body) :]]
+        if not has_events and "".join(self.rest).strip():
             raise DeixisError(f"{self.name} has no [Events] section, so it is not a SubStation file. Check --format.")

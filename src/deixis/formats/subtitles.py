@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 
 from deixis.core.example import Example
 from deixis.core.report import log
+from deixis.corpus.verbatim import VERBATIM
 from deixis.formats.base import Block, Settings
 from deixis.formats.passage import Passage
 from deixis.formats.pieces import Escape, Piece
@@ -21,7 +22,7 @@ _NEVER_LAST = frozenset(_LINKING.split()) - {"in", "on", "at", "for", "with", "t
 _NEVER_NAMES = frozenset(
     f"{_LINKING} he she it we you they this there what who why how so er es wir ich il elle je".split()
 )
-_DASH = re.compile(r"\s*(?:[-–—](?![-\d])|>>)\s*")
+_DASH = re.compile(r"\s*(?:[-–—](?![-\d])|>>|&gt;&gt;)\s*")
 _ENDED = re.compile(r"""(?:[.!?…。！？؟।]["'”’»」]*|[\])♪♫])$""")
 
 
@@ -59,7 +60,7 @@ def _turns(cue: Cue) -> list[_Turn]:
         first = next((at for at, piece in enumerate(pieces) if piece.kind == "text" and piece.value.strip()), None)
         dash = _DASH.match(pieces[first].raw) if first is not None else None
         if dash and first is not None:
-            rest = Piece("text", pieces[first].raw[dash.end() :], pieces[first].value[dash.end() :])
+            rest = Piece("text", pieces[first].raw[dash.end() :], _DASH.sub("", pieces[first].value, 1))
             pieces[first : first + 1] = [Piece("point", dash[0]), rest]
         speaker = next((piece.raw for piece in pieces if piece[::2] == ("point", "speaker")), None)
         if not turns or dash or speaker or previous.endswith(("]", ")", "♪")):
@@ -106,7 +107,8 @@ def _chain_block(chain: Sequence[tuple[Cue, list[_Turn]]], settings: Settings, e
                 speeches.append((cue.place, []))
             if turn.passage.has_words:
                 speeches[-1][1].append(turn.passage)
-    split = [Sentences(" ".join(one.text for one in passages), settings.language) for _, passages in speeches]
+    said = [" ".join(one.text for one in passages) for _, passages in speeches]
+    split = [Sentences(_in_sentence_case(text), settings.language) for text in said]
     examples = [
         replace(place, source=text) for (place, _), one in zip(speeches, split, strict=True) for text in one.texts
     ]
@@ -117,8 +119,9 @@ def _chain_block(chain: Sequence[tuple[Cue, list[_Turn]]], settings: Settings, e
     def render(texts: Sequence[str]) -> str:
         given, written = iter(texts), ""
         shares: dict[Passage, str] = {}
-        for (_, passages), sentences in zip(speeches, split, strict=True):
-            translated = sentences.join([next(given) for _ in sentences.texts])
+        for (_, passages), sentences, source in zip(speeches, split, said, strict=True):
+            case = str if _in_sentence_case(source) == source else str.upper
+            translated = sentences.join([case(next(given)) for _ in sentences.texts])
             shares |= dict(zip(passages, _spread(translated, [one.text for one in passages]), strict=True))
         for cue, turns in chain:
             written += cue.before
@@ -135,6 +138,13 @@ def _chain_block(chain: Sequence[tuple[Cue, list[_Turn]]], settings: Settings, e
         return written
 
     return Block(render, examples, phrases)
+
+
+def _in_sentence_case(text: str) -> str:
+    """Captions are often all in capitals, which models translate badly. Their translation gets capitals again."""
+    if not (text.isupper() and " " in text) or text.lower().upper() != text or VERBATIM.search(text):
+        return text
+    return re.sub(r"(?:^|[.!?] )\W*\w|\bi\b|\b\S*\d\S*", lambda match: match[0].upper(), text.lower())
 
 
 def _spread(translated: Translated, sources: Sequence[str]) -> list[str]:

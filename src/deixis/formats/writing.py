@@ -16,7 +16,7 @@ from deixis.core.report import log
 def write_text(texts: Iterable[str], output: Path | None, encoding: str = "utf-8") -> None:
     """Standard output is always UTF-8."""
     if output is None or output == Path("-"):
-        for text in texts:
+        for text in list(texts) if sys.stdout.isatty() else texts:  # on a terminal, after the progress bar has gone
             sys.stdout.write(text)
         sys.stdout.flush()
         return

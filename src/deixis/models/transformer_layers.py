@@ -89,7 +89,7 @@ class SourceAttention(Sublayer):
     def forward(self, x: Tensor, source: KeysAndValues, mask: Tensor, trace: Trace | None) -> Tensor:
         (queries,) = split_heads(self.query(self.read(x)), 1, self.config.heads)
         if trace is not None:
-            trace.maps["source"] = attention_weights(queries.detach(), source[0].detach(), mask).mean(1)
+            trace.maps["source"] = attention_weights(queries.detach().float(), source[0].detach().float(), mask).mean(1)
         return self.add(x, join_heads(attend(queries, *source, mask), x.dtype))
 
 

@@ -71,7 +71,9 @@ class _Segment:
             found = [
                 one for one in regex.finditer(guise.pattern, text, _FLAGS) if not any(taken[one.start() : one.end()])
             ]
-            found = sorted(found, key=lambda one: bool(one.lastgroup))[: None if guise.is_stand_in else 1]
+            found = sorted(found, key=lambda one: (one[0] != pin.wanted, one.lastgroup == "asis"))[
+                : None if guise.is_stand_in else 1
+            ]
             faulty += [index] * (len(found) != 1)
             lost += [pin] * (not found)
             for rank, match in enumerate(found):
@@ -112,6 +114,10 @@ def translate_keeping(examples: Sequence[Example], finder: PinFinder, search: Se
     results = {
         row: [Translation(one.without_model(), 0.0, 0.0)] for row, one in enumerate(segments) if not one.has_language
     }
+    notice(
+        "keep a number such as 1,250, which the target language reads as another: see --local-numbers",
+        [example for example in examples if finder.misleads(example.source)],
+    )
     is_retry, inserted = False, []
     while rows := [row for row in range(len(segments)) if row not in results]:
         with quiet() if is_retry else nullcontext():

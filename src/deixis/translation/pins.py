@@ -10,7 +10,7 @@ import regex
 from deixis.core.languages import base_language
 from deixis.corpus.glossary import UNSPACED, Glossary
 from deixis.corpus.text import Side
-from deixis.corpus.verbatim import ADDRESS, ATOM, NUMBER, VERBATIM, spelt_out
+from deixis.corpus.verbatim import ADDRESS, ATOM, DECIMAL_POINT, NUMBER, VERBATIM, spelt_out
 
 _LETTER = rf"[\w--[{UNSPACED}]]"
 
@@ -18,7 +18,7 @@ _LETTER = rf"[\w--[{UNSPACED}]]"
 @dataclass(frozen=True)
 class Guise:
     shown: str  # in the source
-    pattern: str  # what that may look like in the translation; its group "asis" needs no restoring
+    pattern: str  # what that may look like in the translation; what a named group matches needs no restoring
     is_stand_in: bool = False
 
 
@@ -37,6 +37,7 @@ class PinFinder:
     glossary: Glossary | None
     protect: bool
     is_lossy: bool  # the vocabulary drops characters that it lacks
+    local_numbers: bool = False  # the model's separators stand
 
     def find(self, text: str) -> list[Pin]:
         """In order of place. Where two overlap, the kind that is found first wins."""
@@ -83,12 +84,24 @@ class PinFinder:
             elif not match["free"]:
                 yield match.start(), match.end(), match[0], [Guise(match[0], self._number(match[0]))], ("70{}", "NX{}")
 
+    def misleads(self, text: str) -> bool:
+        """Whether it has a number, such as 1,250, whose value a reader of the translation would take for another."""
+        points = [base_language(side.language) in DECIMAL_POINT for side in (self.source, self.target) if side.language]
+        kept = self.protect and not self.local_numbers and self.target.form == "raw"
+        return (
+            kept and len(set(points)) == 2 and bool(regex.search(r"(?<![\w.,])[1-9]\d{0,2}[.,]\d{3}(?![.,]?\d)", text))
+        )
+
     def unknown(self, text: str) -> list[str]:
         return self.source.vocabulary.unseen(text) if self.is_lossy else []
 
     def _number(self, number: str) -> str:
-        """Its digits, with whatever separators the model chose."""
-        digits = r"(?:[.,:/'h-] ?| h? ?)?".join(filter(str.isdigit, number))
+        """Its digits, with whatever separators the model chose. Only those of thousands may come or go."""
+        groups = regex.split(r"\D", number)
+        digits = regex.sub(r"(?<=\d)(?=(?:\d{3})+$)", "[., ']?", groups[0])
+        for group in groups[1:]:
+            digits += r"(?:[.,:/'-] ?| ?h ?| )" + "?" * (len(group) == 3 and number[0] != "0") + group
+        digits = f"(?P<local>{digits})" if self.local_numbers else digits
         word = spelt_out(number, base_language(self.target.language or ""))
         return rf"(?<!\d[.,]?){digits}(?![.,]?\d)" + (f"|(?P<asis>{word})" if word else "")
 

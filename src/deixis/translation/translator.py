@@ -84,13 +84,16 @@ class Translator:
         detokenize: bool = False,
         glossary: Mapping[str, str] | Folder | None = None,
         protect: bool = True,
+        local_numbers: bool = False,
         **search: Any,
     ) -> list[Translation]:
         """One result for each text, in order. `search` overrides the model's settings, such as `beam=1`."""
         examples = _examples(texts, images=images, features=features, documents=documents, prefixes=prefixes)
+        if not isinstance(glossary, Mapping | str | PathLike | None):
+            raise DeixisError('`glossary` must be a file, or a dict such as {"dog": "Hund"}.')
         terms = read_glossary(Path(glossary)) if isinstance(glossary, str | PathLike) else Glossary(glossary or {})
         examples = self.read_context(examples, context)
-        return self.translate_examples(examples, prefixes, nbest, detokenize, terms, protect, **search)
+        return self.translate_examples(examples, prefixes, nbest, detokenize, terms, protect, local_numbers, **search)
 
     def score(
         self,
@@ -146,6 +149,7 @@ class Translator:
         detokenize: bool = False,
         glossary: Glossary | None = None,
         protect: bool = True,
+        local_numbers: bool = False,
         notices: bool = True,
         **search: Any,
     ) -> list[Translation]:
@@ -165,7 +169,10 @@ class Translator:
             joined = engine.target.detokenise if detokenize else str
             return [[replace(one, text=joined(one.text)) for one in ranked] for ranked in found]
 
-        results, finder = [], PinFinder(engine.source, engine.target, glossary, protect, self._is_imported)
+        results, finder = (
+            [],
+            PinFinder(engine.source, engine.target, glossary, protect, self._is_imported, local_numbers),
+        )
         for found in translate_keeping(examples, finder, search_rows):
             distinct: dict[str, Translation] = {}
             for one in found:
@@ -182,14 +189,17 @@ class Translator:
 
 def _examples(texts: Sequence[str], **columns: Any) -> list[Example]:
     given = {name: column for name, column in columns.items() if column is not None}
-    for name, column in {"texts": texts, **given}.items():
+    first = "sources" if "targets" in columns else "texts"
+    for name, column in {first: texts, **given}.items():
         if isinstance(column, str | bytes | PathLike) or not hasattr(column, "__len__"):
             raise DeixisError(f"`{name}` must be a list with one entry a segment, such as [{column!r:.40}].")
-        check_counts("`texts`", len(texts), f"`{name}`", len(column))
+        check_counts(f"`{first}`", len(texts), f"`{name}`", len(column))
     examples = []
     for number, (text, *values) in enumerate(zip(texts, *given.values(), strict=True), 1):
         row, origin = dict(zip(given, values, strict=True)), f"text {number}"
         image, document = row.get("images"), row.get("documents")
+        if not isinstance(image, str | PathLike | Image | None):
+            raise DeixisError(f"{origin}: its picture is {type(image).__name__}, not a path or a PIL image.")
         example = Example(
             source=checked_text(text, origin),
             target=checked_text(row["targets"], origin) if "targets" in row else None,

@@ -11,7 +11,13 @@ from deixis import DeixisError, __version__
 from deixis.apps.cli import audit, data, evaluate, experiment, extract, score, train, translate
 from deixis.core.report import console, log
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 for command in (
     translate.translate,
     score.score,

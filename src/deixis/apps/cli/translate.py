@@ -31,7 +31,7 @@ def translate(
         str | None,
         Option(
             "--format",
-            help="lines, jsonl, prose, markdown, srt, vtt, ass, csv, tsv or xlsx. By default the extension decides.",
+            help="lines, jsonl, prose, markdown, html, srt, vtt, ass, csv, tsv or xlsx. By default, by extension.",
         ),
     ] = None,
     encoding: Annotated[str | None, Option(help="Of the input files, such as cp1251. By default UTF-8.")] = None,
@@ -47,6 +47,9 @@ def translate(
     reading_speed: Annotated[float, Option(min=1, help="List cues of more characters a second than this.")] = 21,
     glossary: Annotated[Path | None, Option(help="Terms and their translations, in two columns.")] = None,
     protect: Annotated[bool, Option(help="Make addresses, placeholders and numbers come through unchanged.")] = True,
+    local_numbers: Annotated[
+        bool, Option("--local-numbers", help="Let the model change a number's separators: 1,250.5 to 1.250,5.")
+    ] = False,
     cache: Annotated[Path | None, Option(help="An SQLite file that keeps translations for the next run.")] = None,
     beam: Annotated[int | None, Option(help="1 is greedy. By default the model's own, usually 5.")] = None,
     nbest: Annotated[int | None, Option(min=1, help="Give this many distinct translations, as JSON.")] = None,
@@ -115,7 +118,11 @@ def translate(
     }
     choices |= {"beam": beam, "length_penalty": length_penalty, "max_length_ratio": max_length_ratio}
     choices |= {"sample": sample or None, "temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
-    choices |= {"no_repeat_ngram": no_repeat_ngram, "detokenize": detokenize or not given.is_segments}
+    choices |= {
+        "local_numbers": local_numbers,
+        "no_repeat_ngram": no_repeat_ngram,
+        "detokenize": detokenize or not given.is_segments,
+    }
     job = FileJob(translator, choices, mode, features, skip_bad)
     if cache:
         job.use_cache(cache)

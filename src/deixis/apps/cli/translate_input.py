@@ -1,6 +1,8 @@
 """What `deixis translate` was given, as blocks; and its JSON output."""
 
 import json
+import os
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -9,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from deixis.core.errors import DeixisError, check_counts
 from deixis.core.example import Example
-from deixis.core.report import progress, quiet
+from deixis.core.report import log, progress, quiet
 from deixis.corpus.examples import Files, examples_from_texts, stream_examples
 from deixis.corpus.lines import STDIN
 from deixis.formats import format_of, open_document
@@ -20,6 +22,7 @@ from deixis.formats.writing import write_text
 if TYPE_CHECKING:
     from deixis import Translation
 
+_STRUCTURED = (".xml", ".xlf", ".xliff", ".tmx", ".po", ".yaml", ".yml", ".toml", ".properties", ".rst", ".tex", ".rtf")
 _TABLES = ("csv", "tsv", "xlsx", "jsonl")
 
 
@@ -58,12 +61,18 @@ class Input:
             )
         if self.form == "xlsx" and (files.source == STDIN or not (as_json or (output and output != STDIN))):
             raise DeixisError("A workbook needs files on both sides, such as -i catalogue.xlsx -o translated.xlsx.")
+        for text in texts or ():
+            if "." in text and os.path.isfile(text):  # noqa: PTH113 - it never raises
+                log.warning(f"'{text}' is taken as a sentence. To translate the file, pass -i {text}.")
+        if not form and files.source.suffix.lower() in _STRUCTURED:
+            log.warning(f"{name} is read as lines, so its keys and code may be translated too.")
         self._held: list[Block] | None = None
 
     def check(self) -> tuple[int | None, list[Example]]:
         """Read it all once, so that a fault is found before any work. Gives its size and any missing picture."""
         if self.texts or self.files.source == STDIN or not self.files.source.is_file():
-            if self.files.source == STDIN and not (self.texts or self.has_columns or len(self.pictures) > 1):
+            has_counts = self.has_columns or len(self.pictures) > 1
+            if self.files.source == STDIN and not (self.texts or has_counts or sys.stdin.isatty()):
                 return None, []  # a pipe can be read only once
             self._held = list(self.blocks())
         total = 0
@@ -104,14 +113,18 @@ class Input:
 def json_lines(
     results: Iterable[tuple[Block, Sequence["Translation"]]], mode: str, is_segments: bool, output: Path | None
 ) -> None:
-    records = (
-        (example.extra if is_segments else {"source": example.source, "origin": example.origin})
-        | _record(result)
-        | {"context": mode}
-        for block, found in results
-        for example, result in zip(block.examples, found, strict=False)
-    )
-    write_text((json.dumps(record, ensure_ascii=False) + "\n" for record in records), output)
+    def lines() -> Iterator[str]:
+        replaced: set[str] = set()
+        for block, found in results:
+            for example, result in zip(block.examples, found, strict=False):
+                given = example.extra if is_segments else {"source": example.source, "origin": example.origin}
+                added = _record(result) | {"context": mode}
+                for key in sorted(given.keys() & added.keys() - replaced):
+                    log.warning(f"{example.origin}: its own '{key}' is replaced in the output. Rename it to keep it.")
+                    replaced.add(key)
+                yield json.dumps(given | added, ensure_ascii=False) + "\n"
+
+    write_text(lines(), output)
 
 
 def _record(result: "Translation") -> dict[str, Any]:
