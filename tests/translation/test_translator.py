@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from toys import records, toy_recipe
 
@@ -122,3 +123,15 @@ def test_a_wrong_language_a_damaged_folder_and_a_newer_format_are_explained(trai
     (folder / "model.json").write_text(json.dumps({"format": "deixis-model", "version": 99}))
     with pytest.raises(DeixisError, match="Upgrade deixis"):
         Translator.load(folder)
+
+
+def test_several_threads_give_the_same_results_and_are_left_as_they_were(trained, scenes):
+    texts = [one["source"][: 40 - number] for number, one in enumerate(records(scenes / "test.jsonl")[:20])]
+    translator = Translator.load(trained("text"), batch_size=4)
+    alone = translator.translate(texts), translator.score(texts, texts)
+    torch.set_num_threads(2)
+    try:
+        assert (translator.translate(texts), translator.score(texts, texts)) == alone
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(1)

@@ -2,11 +2,17 @@
 
 import ctypes
 import platform
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import torch
 
 from deixis.core.errors import DeixisError, check_choice
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_MOST_WORKERS = 4  # they share Python's lock
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
 
@@ -36,13 +42,34 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     return _DTYPES[precision]
 
 
+def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], device: torch.device) -> Iterator[Result]:
+    """`map`, with the CPU's threads shared out among the items. That beats all threads on each item in turn."""
+    threads = torch.get_num_threads()
+    workers = min(threads, len(items), _MOST_WORKERS) if device.type == "cpu" else 1
+    if workers < 2:
+        yield from map(work, items)
+        return
+
+    def start() -> None:
+        torch.get_num_threads()  # or PyTorch's first use in this thread would undo the next line
+        torch.set_num_threads(threads // workers)
+
+    pool = ThreadPoolExecutor(workers, initializer=start)
+    try:
+        yield from pool.map(work, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)  # the setting is each thread's own, but also the default for new ones
+
+
 def keep_freed_memory() -> None:
     """Have glibc reuse freed tensors' memory. By default each large one is mapped and faulted in anew.
 
     This changes the whole process, so only programs call it, never library code.
     """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, most_mappings = -1, -4  # from malloc.h
+        trim_threshold, most_mappings, most_arenas = -1, -4, -8  # from malloc.h
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(most_mappings, 0)
+        mallopt(most_arenas, 1)
         mallopt(trim_threshold, 512 << 20)

@@ -99,4 +99,4 @@ class Stepper(Protocol):
         """Encode the batch. The state holds one hypothesis a sentence."""
 
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
-        """Read the last tokens [B, K] and give float32 log-probabilities [B, K, V] of the next."""
+        """Read the last tokens [B, K] and give float32 log-probabilities [B, K, V] of the next. A state serves once."""

@@ -78,7 +78,7 @@ class Job:
 
     def _test(self, files: Files, data: DataConfig) -> dict[str, Any]:
         translator = Translator.load(
-            self.tested, from_=data.source_language, to=data.target_language, device=self.device
+            self.tested, from_=data.source_language, to=data.target_language, device=self.device, precision="float32"
         )
         examples = read_examples(files, data.encoding)
         if data.missing_pictures != "error" and not files.features:  # as the recipe says of its corpus

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from deixis.core.tensors import Seq
 
+_FEW_QUERIES = 8
 _VECTOR = 16  # float32 numbers in the widest CPU register
 
 
@@ -31,16 +32,17 @@ def masked_softmax(scores: Tensor, mask: Tensor | None, scale: float = 1.0) -> T
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, bias: Tensor | None = None) -> Tensor:
     """[B, heads, Q, d] over finite [B, heads, L, d]; `mask` and the scores' `bias` broadcast to [B, heads, Q, L]."""
-    if _trains_on_cpu(queries) or _trains_on_cpu(keys):
-        # The fused kernel's backward pass is slow on a CPU, in bfloat16 several times slower than this.
-        return attention_weights(queries.float(), keys.float(), mask, bias) @ values.float()
+    if _trains_on_cpu(queries) or _trains_on_cpu(keys) or (queries.is_cpu and queries.shape[2] <= _FEW_QUERIES):
+        # On a CPU the fused kernel is several times slower than this, backwards and on a step's few queries.
+        wide = torch.promote_types(queries.dtype, torch.float32)
+        return attention_weights(queries.to(wide), keys.to(wide), mask, bias) @ values.to(wide)
     if bias is not None:
         mask = (bias if mask is None else torch.where(mask, bias, -torch.inf)).contiguous()
     return F.scaled_dot_product_attention(queries, keys, values, mask)
 
 
 def attention_weights(queries: Tensor, keys: Tensor, mask: Tensor | None, bias: Tensor | None = None) -> Tensor:
-    scores, scale = queries @ keys.contiguous().mT, queries.shape[-1] ** -0.5
+    scores, scale = queries @ keys.mT, queries.shape[-1] ** -0.5
     return masked_softmax(scores if bias is None else scores.add(bias, alpha=1 / scale), mask, scale)
 
 

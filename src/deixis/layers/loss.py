@@ -25,15 +25,16 @@ class _SmoothedCrossEntropy(torch.autograd.Function):
         gold_logits, gold_probabilities = [], []
         step = max(_LOGITS_AT_ONCE // len(weight) // 64 * 64, 256) if hidden.is_cpu else 4096
         working_bias, pull = bias.to(hidden.dtype), (-smoothing * mean_weight).to(hidden.dtype)
-        for rows, ids, grad in zip(hidden.split(step), gold[:, None].split(step), hidden_grad.split(step), strict=True):
+        for rows, ids, grad in zip(hidden.split(step), gold.split(step), hidden_grad.split(step), strict=True):
             real = len(rows)
             if real % 64 and hidden.is_cpu:  # few shapes, so few compiled kernels; zero rows add no gradient
                 rows = F.pad(rows, (0, 0, 0, -real % 64))
             logits = (rows @ weight.T).add_(working_bias)
-            gold_logits.append(logits.gather(1, ids))
+            right = torch.arange(real, device=ids.device), ids  # gather and scatter would copy all to float32
+            gold_logits.append(logits[right])
             error = logits.softmax(1)  # sums in float32, whatever the type
-            gold_probabilities.append(error.gather(1, ids).float())
-            error.scatter_(1, ids, (gold_probabilities[-1] - (1 - smoothing)).to(error.dtype))
+            gold_probabilities.append(error[right].float())
+            error[right] = (gold_probabilities[-1] - (1 - smoothing)).to(error.dtype)
             bias_grad += error[:real].sum(0)
             torch.add((error @ weight)[:real], pull, out=grad)
             if ctx.needs_input_grad[1]:

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 _USUAL_ROWS = 256
 _WORTH_PACKING = 1 << 17  # weights; below this the call costs more than it saves
@@ -18,7 +17,7 @@ class PackedLinear(nn.Module):
         rows = x.reshape(-1, x.shape[-1])
         # Each number of rows compiles a kernel, which costs time and memory, so they are rounded up.
         spare = -len(rows) % (1 if len(rows) <= 16 else 8 if len(rows) <= 384 else 64)
-        padded = F.pad(rows, (0, 0, 0, spare)) if spare else rows
+        padded = torch.cat([rows, rows[:1].expand(spare, -1).contiguous()]) if spare else rows
         product = torch.ops.mkldnn._linear_pointwise(padded, self.weight, self.bias, "none", [], "")
         return product[: len(rows)].view(*x.shape[:-1], -1)
 

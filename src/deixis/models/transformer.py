@@ -4,6 +4,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from deixis.core.config import Count
 from deixis.core.tensors import Seq, State, Trace
@@ -13,6 +14,8 @@ from deixis.layers.dropout import Dropout
 from deixis.layers.positions import DistanceBias, add_sinusoids
 from deixis.models.backbone import Decoder, Encoder
 from deixis.models.transformer_layers import DecoderLayer, EncoderLayer, LayerConfig
+
+_ROOM = 6  # positions by which the caches grow. Growing at every step would copy them twice as often
 
 
 class TransformerConfig(LayerConfig):
@@ -74,24 +77,28 @@ class TransformerDecoder(Decoder):
         nothing_yet = annotations.values.new_empty(len(annotations.mask), self.heads, 0, self.head_width)
         for index, layer in enumerate(self.layers):
             projected = layer.source_attention.key_value(annotations.values)
-            fixed[f"keys.{index}"], fixed[f"values.{index}"] = split_heads(projected, 2, self.heads)
+            fixed[f"keys.{index}"], fixed[f"values.{index}"] = map(
+                Tensor.contiguous, split_heads(projected, 2, self.heads)
+            )
             carry[f"keys.{index}"] = carry[f"values.{index}"] = nothing_yet
-        return State(fixed, carry)
+        return State(fixed, carry | {"length": nothing_yet[:, :0, :, 0]})  # only its shape counts: [rows, t, 0]
 
     def forward(self, embedded: Tensor, state: State, trace: Trace | None) -> Tensor:
         x, bias = self.positions(embedded)
         earlier = x.new_ones(x.shape[1], x.shape[1], dtype=torch.bool).tril()
         for index, layer in enumerate(self.layers):
-            x, _ = layer.self_attention(x, earlier, bias)
+            x = layer.self_attention(x, earlier, bias)
             x = layer.finish(x, state, index, trace if layer is self.layers[-1] else None)
         return self.norm(x)
 
     def step(self, embedded: Tensor, state: State) -> tuple[Tensor, State]:
-        x, bias = self.positions(embedded.flatten(0, 1)[:, None], first=state.carry["keys.0"].shape[2])
-        carry = {}
+        x, first = embedded.flatten(0, 1)[:, None], state.carry["length"].shape[1]
+        x, bias = self.positions(x, first)
+        carry = state.carry | {"length": x.new_empty(len(x), first + 1, 0)}
         for index, layer in enumerate(self.layers):
-            past = state.carry[f"keys.{index}"], state.carry[f"values.{index}"]
-            x, past = layer.self_attention(x.reshape(-1, 1, x.shape[-1]), None, bias, past)
-            carry[f"keys.{index}"], carry[f"values.{index}"] = past
+            if first % _ROOM == 0:
+                carry |= {name: F.pad(carry[name], (0, 0, 0, _ROOM)) for name in (f"keys.{index}", f"values.{index}")}
+            past = carry[f"keys.{index}"], carry[f"values.{index}"]
+            x = layer.self_attention(x.reshape(-1, 1, x.shape[-1]), None, bias, past, first)
             x = layer.finish(x.view_as(embedded), state, index, None)
         return self.norm(x), State(state.fixed, carry)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -69,15 +68,16 @@ class SelfAttention(Sublayer):
         self.query_key_value = nn.Linear(width, 3 * config.attention_width(width), config.bias)
 
     def forward(
-        self, x: Tensor, mask: Tensor | None, bias: Tensor | None, past: KeysAndValues | None = None
-    ) -> tuple[Tensor, KeysAndValues]:
+        self, x: Tensor, mask: Tensor | None, bias: Tensor | None, past: KeysAndValues | None = None, first: int = 0
+    ) -> Tensor:
+        """`past` holds `first` positions, and has room for this one, which is written into it."""
         queries, keys, values = split_heads(self.query_key_value(self.read(x)), 3, self.config.heads)
         if self.config.rotary:
-            first = past[0].shape[2] if past else 0
             queries, keys = rotate(queries, first), rotate(keys, first)
         if past:
-            keys, values = torch.cat([past[0], keys], 2), torch.cat([past[1], values], 2)
-        return self.add(x, join_heads(attend(queries, keys, values, mask, bias), x.dtype)), (keys, values)
+            past[0][:, :, first, None], past[1][:, :, first, None] = keys, values
+            keys, values = past[0][:, :, : first + 1], past[1][:, :, : first + 1]
+        return self.add(x, join_heads(attend(queries, keys, values, mask, bias), x.dtype))
 
 
 class SourceAttention(Sublayer):
@@ -122,7 +122,7 @@ class EncoderLayer(nn.Module):
         self.adapter = Adapter(config, width) if config.adapter else nn.Identity()
 
     def forward(self, x: Tensor, mask: Tensor, bias: Tensor | None) -> Tensor:
-        return self.adapter(self.feed_forward(self.self_attention(x, mask, bias)[0]))
+        return self.adapter(self.feed_forward(self.self_attention(x, mask, bias)))
 
 
 class DecoderLayer(EncoderLayer):

@@ -1,6 +1,6 @@
 """Running one model or an ensemble over Examples whose context is already attached."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 
 from deixis.core.errors import DeixisError
 from deixis.core.example import Example
+from deixis.core.hardware import Result, side_by_side
 from deixis.core.report import log, progress
 from deixis.core.tensors import Batch
 from deixis.corpus.batches import Encoded, collate, cut_by_tokens
@@ -56,7 +57,6 @@ class Engine:
                 if self.streams.setdefault(name, stream) != stream:
                     raise DeixisError(f"Model {number} reads other {name} features than an earlier model does.")
 
-    @torch.inference_mode()
     def translate(
         self, examples: Sequence[Example], config: SearchConfig, prefixes: Sequence[str | None] | None = None
     ) -> list[list[Translation]]:
@@ -77,10 +77,11 @@ class Engine:
 
         stepper = self.models[0] if len(self.models) == 1 else Ensemble(self.models)
         symbols = self._symbols(config)
-        found: dict[int, list[Hypothesis]] = {}
-        for numbers, batch in self._batches("Translating", rows, config.beam):
-            found |= zip(numbers, search(stepper, batch, [requests[n] for n in numbers], symbols, config), strict=True)
 
+        def search_batch(numbers: list[int], batch: Batch) -> list[list[Hypothesis]]:
+            return search(stepper, batch, [requests[number] for number in numbers], symbols, config)
+
+        found = self._each("Translating", rows, search_batch, config.beam)
         pieces: list[list[list[Hypothesis]]] = [[] for _ in examples]
         for number, owner in enumerate(owners):
             if not found[number]:
@@ -99,26 +100,26 @@ class Engine:
         )
         return [self._rejoin(parts, config) for parts in pieces]
 
-    @torch.inference_mode()
     def score(self, examples: Sequence[Example]) -> list[Score]:
-        scores = [Score(0.0, 0)] * len(examples)
-        filled = [index for index, example in enumerate(examples) if example.source or example.target]
-        for numbers, batch in self._batches("Scoring", [self._whole(examples[index]) for index in filled]):
+        def score_batch(_: list[int], batch: Batch) -> list[Score]:
             assert batch.target is not None
             log_probs = mean_probability([model.target_log_probs(batch) for model in self.models]).tolist()
-            for number, row, length in zip(numbers, log_probs, batch.target.lengths.tolist(), strict=True):
-                own = tuple(row[len(self.target.lead) : length])
-                scores[filled[number]] = Score(sum(own), len(own), own)
-        return scores
+            rows = zip(log_probs, batch.target.lengths.tolist(), strict=True)
+            own = (tuple(row[len(self.target.lead) : length]) for row, length in rows)
+            return [Score(sum(one), len(one), one) for one in own]
 
-    @torch.inference_mode()
+        filled = [self._whole(example) for example in examples if example.source or example.target]
+        scores = iter(self._each("Scoring", filled, score_batch))
+        return [next(scores) if example.source or example.target else Score(0.0, 0) for example in examples]
+
     def embed(self, examples: Sequence[Example]) -> np.ndarray:
         """[N, D]: an ensemble's vectors are joined end to end."""
-        found: dict[int, np.ndarray] = {}
-        for numbers, batch in self._batches("Encoding", [self._whole(one) for one in examples or [Example("")]]):
-            vectors = torch.cat([model.start(batch).fixed["summary"] for model in self.models], 1)
-            found |= zip(numbers, vectors.float().cpu().numpy(), strict=True)
-        return np.stack([found[number] for number in range(len(found))])[: len(examples)]
+
+        def embed_batch(_: list[int], batch: Batch) -> np.ndarray:
+            return torch.cat([model.start(batch).fixed["summary"] for model in self.models], 1).float().cpu().numpy()
+
+        rows = [self._whole(one) for one in examples or [Example("")]]
+        return np.stack(self._each("Encoding", rows, embed_batch))[: len(examples)]
 
     def notice_unseen(self, examples: Sequence[Example], copied: bool = False) -> None:
         """If unknown text is `copied`, only words need a notice, for they stay untranslated."""
@@ -152,14 +153,26 @@ class Engine:
             )
         return Encoded(example, source, target)
 
-    def _batches(self, title: str, rows: Sequence[Encoded], beam: int = 1) -> Iterator[tuple[list[int], Batch]]:
+    def _each(
+        self, title: str, rows: Sequence[Encoded], work: Callable[[list[int], Batch], Iterable[Result]], beam: int = 1
+    ) -> list[Result]:
+        """A result for each row, in order. `work` takes batches of like length, with their rows' numbers."""
         lengths = np.array([max(len(row.source), 0 if row.target is None else len(row.target)) for row in rows])
         widths = {name: stream.width for name, stream in self.streams.items()}
         tokens = _TOKENS_AT_ONCE * max(self.batch_size // 64, 1) // beam
+        groups = cut_by_tokens(np.argsort(-lengths, kind="stable"), lengths, tokens, self.batch_size)
+
+        @torch.inference_mode()
+        def run(numbers: np.ndarray) -> dict[int, Result]:
+            batch = collate([rows[number] for number in numbers], widths).to(self.device)
+            return dict(zip(numbers.tolist(), work(numbers.tolist(), batch), strict=True))
+
+        results: dict[int, Result] = {}
         with progress(title, len(rows)) as advance:
-            for numbers in cut_by_tokens(np.argsort(-lengths, kind="stable"), lengths, tokens, self.batch_size):
-                yield numbers.tolist(), collate([rows[number] for number in numbers], widths).to(self.device)
-                advance(len(numbers))
+            for found in side_by_side(run, groups, self.device):
+                results |= found
+                advance(len(found))
+        return [results[number] for number in range(len(rows))]
 
     def _rejoin(self, pieces: list[list[Hypothesis]], config: SearchConfig) -> list[Translation]:
         """The k-th translation of a split line joins the k-th of each piece."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from PIL.Image import Image
 
 from deixis.core.errors import DeixisError, check_counts
@@ -26,6 +27,8 @@ from deixis.translation.keeping import translate_keeping
 from deixis.translation.pins import PinFinder
 
 __all__ = ["Score", "Translation", "Translator"]
+
+_LARGE = 20_000_000  # parameters. A smaller model gains too little from bfloat16 to give up exact results
 
 Folder = str | PathLike[str]
 Pictures = Sequence[str | PathLike[str] | Image | None]
@@ -51,7 +54,7 @@ class Translator:
         from_: str | None = None,
         to: str | None = None,
         device: str = "auto",
-        precision: str = "float32",
+        precision: str = "auto",
         batch_size: int = 64,
     ) -> "Translator":
         """Open a model folder or a pretrained translator, or several as an ensemble. Without one, `to` chooses."""
@@ -66,7 +69,9 @@ class Translator:
             system = System.load(folder)
             systems.append(system.with_info(system.info.for_pair(from_, to, name)))
             from_, to = from_ or systems[-1].source.language, to or systems[-1].target.language
-            system.model.to(place, dtype).pack()
+        size = sum(parameter.numel() for system in systems for parameter in system.model.parameters())
+        for system in systems:
+            system.model.to(place, torch.float32 if precision == "auto" and size < _LARGE else dtype).pack()
         translator = cls(systems, batch_size)
         translator.folders = folders
         return translator

@@ -67,7 +67,7 @@ def translate(
         bool, Option("--detokenize", help="Join the tokens of a model that writes them apart.")
     ] = False,
     batch_size: options.BatchSize = 64,
-    precision: options.Precision = "float32",
+    precision: options.Precision = "auto",
     device: options.Device = "auto",
     threads: options.Threads = None,
     as_json: options.Json = False,
