@@ -54,7 +54,7 @@ def install_eole() -> Path:
 
 def run_deixis(arguments: argparse.Namespace, work: Path, settings: list[str]) -> dict:
     command = [sys.executable, "-m", "deixis", "train", "multi30k/tiny", "--data", arguments.data, "--json"]
-    command += [f"--set={one}" for one in (*settings, f"training.max_updates={arguments.updates}")]
+    command += [f"--set={one}" for one in (*settings, f"training.max_updates={3 * arguments.updates}")]
     return last_json_line([*command, "--out", work / "deixis", "--overwrite", "--device", "cpu"], arguments.threads)
 
 
@@ -111,7 +111,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, default=Path("data"))
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--updates", type=int, default=40, help="timed in each run")
+    parser.add_argument("--updates", type=int, default=20, help="timed in Eole; deixis gets three times as many")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     arguments = parser.parse_args()
     python, bfloat16 = install_eole(), has_fast_bfloat16(torch.device("cpu"))
