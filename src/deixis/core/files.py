@@ -72,6 +72,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "deixis"
 
 
+def check_version(origin: Path, version: int, newest: int) -> None:
+    if version > newest:
+        raise DeixisError(f"{origin} has format version {version}; this deixis reads up to {newest}. Upgrade deixis.")
+
+
 class StoredFormat:
     """A JSON description that says what it is and which version of the format wrote it."""
 
@@ -89,10 +94,7 @@ class StoredFormat:
             name, version = None, 0
         if name != self.name:
             raise DeixisError(f"{origin} is damaged, or is not a {self.name} file. Restore it from a copy.")
-        if version > self.version:
-            raise DeixisError(
-                f"{origin} has format version {version}; this deixis reads up to {self.version}. Upgrade deixis."
-            )
+        check_version(origin, version, self.version)
         return content
 
     def write(self, path: Path, content: dict[str, Any]) -> None:

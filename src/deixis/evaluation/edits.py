@@ -6,6 +6,7 @@ import numpy as np
 import regex
 from rapidfuzz.distance import LCSseq, Levenshtein
 
+from deixis.corpus.glossary import UNSPACED
 from deixis.evaluation.metric import Ratio, References
 
 
@@ -39,9 +40,8 @@ class RougeL(Ratio):
         text = "".join(references[0])
         nearly_ascii = len(regex.findall(r"(?![a-zA-Z])\p{L}", text)) <= len(text) / 2000
         self.ascii = self.options.language == "en" or (self.options.language is None and nearly_ascii)
-        unspaced = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
         word = regex.compile(
-            r"[a-z0-9]+" if self.ascii else rf"(?V1)[{unspaced}]|[\p{{L}}\p{{M}}\p{{N}}--[{unspaced}]]+"
+            r"[a-z0-9]+" if self.ascii else rf"(?V1)[{UNSPACED}]|[\p{{L}}\p{{M}}\p{{N}}--[{UNSPACED}]]+"
         )
         rows = []
         for texts in zip(hypotheses, *references, strict=True):

@@ -11,6 +11,7 @@ from typing import Any
 
 from deixis.core.errors import DeixisError
 from deixis.core.example import Example
+from deixis.core.files import check_version
 from deixis.corpus.glossary import Glossary
 from deixis.translation.engine import Translation
 
@@ -39,10 +40,8 @@ class Cache:
                 database.execute("CREATE TABLE translations (key BLOB PRIMARY KEY, result TEXT) WITHOUT ROWID")
             elif application != _APPLICATION:
                 raise DeixisError(f"{path} is another program's database. Name a new file with --cache.")
-            elif version > VERSION:
-                raise DeixisError(
-                    f"{path} has format version {version}; this deixis reads up to {VERSION}. Upgrade deixis."
-                )
+            else:
+                check_version(path, version, VERSION)
 
     @contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:
@@ -54,10 +53,14 @@ class Cache:
                 f"{self.path} cannot serve as a cache ({error}). Name a new file with --cache."
             ) from error
 
-    def key(self, example: Example) -> bytes:
+    def keys(self, examples: Sequence[Example]) -> list[bytes]:
         """A picture counts by its content, so one that is replaced under the same name is seen."""
-        picture = example.image
-        context = [file_digest(picture) if isinstance(picture, Path) and picture.is_file() else str(picture)]
+        paths = {one.image for one in examples if isinstance(one.image, Path)}  # many segments may share one
+        digests = {str(path): file_digest(path) for path in paths if path.is_file()}
+        return [self._key(one, digests.get(str(one.image), str(one.image))) for one in examples]
+
+    def _key(self, example: Example, picture: str) -> bytes:
+        context = [picture]
         context += [hashlib.sha256(rows.tobytes()).hexdigest() for _, rows in sorted(example.features.items())]
         terms = list(self.glossary.find(example.source)) if self.glossary else []  # a new term costs only its own rows
         described = [self.settings, terms, example.source, example.source_context, example.target_context, context]

@@ -71,9 +71,9 @@ class _Segment:
             found = [
                 one for one in regex.finditer(guise.pattern, text, _FLAGS) if not any(taken[one.start() : one.end()])
             ]
-            found = sorted(found, key=lambda one: (one[0] != pin.wanted, one.lastgroup == "asis"))[
-                : None if guise.is_stand_in else 1
-            ]
+            found.sort(key=lambda one: (one[0] != pin.wanted, one.lastgroup == "asis"))
+            if not guise.is_stand_in:  # a real word or number may rightly occur again
+                del found[1:]
             faulty += [index] * (len(found) != 1)
             lost += [pin] * (not found)
             for rank, match in enumerate(found):

@@ -67,7 +67,7 @@ class FileJob:
         if choices.get("sample"):  # every line gets its own draw
             keys, choices = range(len(examples)), choices | {"seed": (choices.get("seed") or 1) + (chunk_number << 32)}
         elif self.cache:
-            keys = list(map(self.cache.key, examples))
+            keys = self.cache.keys(examples)
         else:
             keys = [one if one.features or one.has_document else (one.source, one.image) for one in examples]
         known: dict[Any, Translation] = self.cache.get(keys) if self.cache else {}  # type: ignore[arg-type]

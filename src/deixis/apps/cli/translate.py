@@ -109,19 +109,23 @@ def translate(
     if "image" in translator.streams and mode != "none" and not features:
         wanted_pictures(missing_picture, skip_bad)
     given.document.settings = replace(settings, language=base_language(translator.source_language or language))
-    choices: dict[str, object] = {
+    choices = {
         "prefixes": prefix,
-        "nbest": nbest,
         "glossary": terms,
-        "protect": protect,
         "banned": ban or None,
-    }
-    choices |= {"beam": beam, "length_penalty": length_penalty, "max_length_ratio": max_length_ratio}
-    choices |= {"sample": sample or None, "temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
-    choices |= {
-        "local_numbers": local_numbers,
-        "no_repeat_ngram": no_repeat_ngram,
+        "sample": sample or None,
         "detokenize": detokenize or not given.is_segments,
+        "nbest": nbest,
+        "protect": protect,
+        "local_numbers": local_numbers,
+        "beam": beam,
+        "length_penalty": length_penalty,
+        "max_length_ratio": max_length_ratio,
+        "no_repeat_ngram": no_repeat_ngram,
+        "temperature": temperature,
+        "top_k": top_k,
+        "top_p": top_p,
+        "seed": seed,
     }
     job = FileJob(translator, choices, mode, features, skip_bad)
     if cache:
