@@ -111,3 +111,8 @@ def test_other_formats_list_their_segments_as_json_and_are_not_converted(deixis,
     assert [json.loads(line)["source"] for line in deixis(*command, "--json").lines] == ["The ball", "One.", "Two."]
     assert "not as srt" in deixis(*command, "-o", tmp_path / "a.srt", code=2).err
     assert "Columns need" in deixis(*command, "--column", "a", code=2).err
+
+
+def test_seed_zero_is_a_seed_of_its_own(deixis, trained):
+    command = "translate", "-m", trained("text"), *["The player sees the ball."] * 8, "--sample", "--seed"
+    assert deixis(*command, 0).out == deixis(*command, 0).out != deixis(*command, 1).out

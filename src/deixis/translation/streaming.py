@@ -65,7 +65,8 @@ class FileJob:
             examples = translator.read_context(examples, self.mode, self.features, self.skip_bad)
         keys: Sequence[Hashable]
         if choices.get("sample"):  # every line gets its own draw
-            keys, choices = range(len(examples)), choices | {"seed": (choices.get("seed") or 1) + (chunk_number << 32)}
+            seed = 1 if choices.get("seed") is None else choices["seed"]
+            keys, choices = range(len(examples)), choices | {"seed": seed + (chunk_number << 32)}
         elif self.cache:
             keys = self.cache.keys(examples)
         else:
