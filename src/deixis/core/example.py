@@ -6,11 +6,19 @@ import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     import numpy as np
     from PIL.Image import Image
+
+
+class Cue(NamedTuple):
+    """Words that the encoder reads at an offset in the source, and the decoder never sees."""
+
+    offset: int
+    towards: str
+    away_from: str
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -30,6 +38,9 @@ class Example:
     extra: dict[str, Any] = field(default_factory=dict)
     # "file, line N", for messages.
     origin: str = "input"
+    # Its context guides the search, and is no input that the model was trained on.
+    is_guided: bool = False
+    cues: tuple[Cue, ...] = ()
 
     @property
     def has_picture(self) -> bool:

@@ -2,7 +2,7 @@
 
 import ctypes
 import platform
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ from deixis.core.errors import DeixisError, check_choice
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _MOST_WORKERS = 4  # they share Python's lock
+_LARGE = 20_000_000  # parameters
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
 
@@ -40,6 +41,12 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     if precision == "auto":
         return torch.bfloat16 if has_fast_bfloat16(device) else torch.float32
     return _DTYPES[precision]
+
+
+def dtype_for(parameters: Iterable[torch.Tensor], precision: str, device: torch.device) -> torch.dtype:
+    """The same for running a model. A small one gains too little from bfloat16 to give up exact results."""
+    dtype = choose_dtype(precision, device)
+    return torch.float32 if precision == "auto" and sum(one.numel() for one in parameters) < _LARGE else dtype
 
 
 def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], device: torch.device) -> Iterator[Result]:

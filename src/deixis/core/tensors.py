@@ -25,9 +25,9 @@ class Seq:
     def pad(rows: Sequence[np.ndarray]) -> Seq:
         lengths = np.array([len(row) for row in rows])
         mask = np.arange(max(lengths.max(), 1)) < lengths[:, None]
-        joined = np.concatenate(rows)
-        values = np.zeros(mask.shape + joined.shape[1:], joined.dtype)
-        values[mask] = joined
+        values = np.zeros(mask.shape + rows[0].shape[1:], np.result_type(*{row.dtype for row in rows}))
+        for padded, row in zip(values, rows, strict=True):
+            padded[: len(row)] = row
         return Seq(torch.from_numpy(values), torch.from_numpy(mask))
 
     @staticmethod
@@ -58,14 +58,27 @@ class Seq:
 
 
 @dataclass(frozen=True, slots=True)
+class Cued:
+    """A source with cue words among its own."""
+
+    ids: Seq  # [B, longer]
+    places: Tensor  # [B, S]: where its own tokens stand
+
+    def to(self, device: torch.device) -> Cued:
+        return Cued(self.ids.to(device), self.places.to(device))
+
+
+@dataclass(frozen=True, slots=True)
 class Batch:
     source: Seq  # ids [B, S], ending in the end token
     target: Seq | None = None  # ids [B, T], ending in the end token
     context: dict[str, Seq] = field(default_factory=dict)  # stream -> [B, L, width]
+    cued: tuple[Cued, ...] = ()  # none, or two: what to steer towards, and away from
 
     def to(self, device: torch.device) -> Batch:
         context = {stream: seq.to(device) for stream, seq in self.context.items()}
-        return Batch(self.source.to(device), self.target.to(device) if self.target else None, context)
+        cued = tuple(one.to(device) for one in self.cued)
+        return Batch(self.source.to(device), self.target.to(device) if self.target else None, context, cued)
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +103,11 @@ class Trace:
 
     losses: dict[str, Tensor] = field(default_factory=dict)  # scalars, summed over the batch
     maps: dict[str, Tensor] = field(default_factory=dict)  # [B, queries, keys]
+    keeps_maps: bool = True  # training has no use for them
+
+    def extend(self, name: str, rows: Tensor) -> None:
+        """Add queries to a map, as a recurrent decoder does at each step."""
+        self.maps[name] = torch.cat([self.maps[name], rows.detach()], 1) if name in self.maps else rows.detach()
 
 
 class Stepper(Protocol):

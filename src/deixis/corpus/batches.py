@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from deixis.core.example import Example
-from deixis.core.tensors import Batch, Seq
+from deixis.core.tensors import Batch, Cued, Seq
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,15 +16,28 @@ class Encoded:
     source: np.ndarray  # ids, with the end token
     target: np.ndarray | None = None
     masked_sources: tuple[np.ndarray, ...] = ()  # what training may show in place of the source
+    cues: tuple[tuple[int, list[int], list[int]], ...] = ()  # a place in the source, and the ids of a Cue's two texts
+    given: int = 0  # the target's first tokens, after its lead, that are context
 
 
 def collate(rows: Sequence[Encoded], stream_widths: Mapping[str, int]) -> Batch:
     context = {}
     for stream, width in stream_widths.items():
-        absent = np.empty((0, width), np.float32)
-        context[stream] = Seq.pad([row.example.features.get(stream, absent).astype(np.float32) for row in rows])
+        absent = np.empty((0, width), np.float16)  # features keep their own type: a grid is large
+        context[stream] = Seq.pad([np.asarray(row.example.features.get(stream, absent)) for row in rows])
     targets = [row.target for row in rows if row.target is not None]
-    return Batch(_pad_ids([row.source for row in rows]), _pad_ids(targets) if targets else None, context)
+    cued = (_cued(rows, 0), _cued(rows, 1)) if any(row.cues for row in rows) else ()
+    return Batch(_pad_ids([row.source for row in rows]), _pad_ids(targets) if targets else None, context, cued)
+
+
+def _cued(rows: Sequence[Encoded], side: int) -> Cued:
+    ids, places = [], []
+    for row in rows:
+        added = [(place, token) for place, *texts in row.cues for token in texts[side]]
+        at = np.array([place for place, _ in added], int)
+        ids.append(np.insert(row.source, at, [token for _, token in added]))
+        places.append(np.insert(np.ones(len(row.source), bool), at, False).nonzero()[0])
+    return Cued(_pad_ids(ids), _pad_ids(places).values)
 
 
 def _pad_ids(rows: Sequence[np.ndarray]) -> Seq:

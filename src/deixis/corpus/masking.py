@@ -47,7 +47,7 @@ def word_list(name: str, source_language: str | None, target_language: str | Non
         source, target = base_language(source_language or ""), base_language(target_language or "")
         if not all(source in entry for entry in entries):
             raise DeixisError(
-                f"The list '{name}' covers en, de, fr and cs. "
+                f"The list '{name}' covers {', '.join(next(iter(entries)))}. "
                 "Name the source language with --from, or pass a file of words."
             )
         return WordList(

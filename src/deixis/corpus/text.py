@@ -30,6 +30,10 @@ class Side:
         """With the lead and the end token."""
         return np.array([*self.lead, *self.vocabulary.encode(normalised), self.vocabulary.end], np.int32)
 
+    def tokens_before(self, normalised: str, offset: int) -> int:
+        """The place in `ids` of a word's start or end."""
+        return len(self.lead) + len(self.vocabulary.encode(normalised[:offset].rstrip()))
+
     def detokenise(self, text: str) -> str:
         return moses(self.language).detokenise(text) if self.form == "moses" else text
 

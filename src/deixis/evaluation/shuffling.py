@@ -24,10 +24,7 @@ def identities(examples: Sequence[Example], stream: str) -> list[Hashable | None
         names = {name: hash(tuple(sources)) for name, sources in whole.items() if name is not None}
         return [names.get(one.document, one.source_context) if one.source_context else None for one in examples]
     rows = (example.features.get(stream) for example in examples)
-    return [
-        None if row is None or not len(row) else hashlib.sha256(row.astype(np.float32).tobytes()).digest()
-        for row in rows
-    ]
+    return [None if row is None or not len(row) else hashlib.sha256(np.asarray(row).tobytes()).digest() for row in rows]
 
 
 def shuffled(examples: Sequence[Example], stream: str, seed: int) -> list[Example]:

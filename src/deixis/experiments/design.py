@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from deixis.core.config import Config, Natural
-from deixis.core.errors import DeixisError
+from deixis.core.errors import DeixisError, suggest
 from deixis.corpus.examples import Files
 from deixis.corpus.masking import is_built_in, word_list
 from deixis.evaluation.metric import Options
@@ -28,13 +28,24 @@ class SystemConfig(Config):
     set: tuple[str, ...] = ()
     pairs: tuple[Pair, ...] | None = None  # these two default to the experiment's
     seeds: Seeds | None = None
-    context: Literal["trained", "none"] = "trained"
+    context: Literal["trained", "guided", "none"] = "trained"
     train: bool = True  # if not, the model that the recipe starts from is tested as it is
+    test: bool = True  # if not, it is trained only for others to start from
+    start_from: str | None = None  # an earlier system, whose first seed's model is fine-tuned
+    baseline: str | None = None  # the earlier system to test it against; by default the pair's first
+
+
+class TestConfig(Files):
+    audit: bool | None = None  # by default the experiment's. False also leaves out the probes
+
+    @property
+    def files(self) -> Files:
+        return Files(**self.model_dump(exclude={"audit"}))
 
 
 class ExperimentConfig(Config):
     systems: Annotated[tuple[SystemConfig, ...], Field(min_length=1)]  # each pair's first is its baseline
-    tests: Annotated[dict[Name, Files], Field(min_length=1)]
+    tests: Annotated[dict[Name, TestConfig], Field(min_length=1)]
     pairs: tuple[Pair, ...] = ()  # by default each recipe's own
     seeds: Seeds = (1,)
     set: tuple[str, ...] = ()  # for every system
@@ -52,6 +63,15 @@ class ExperimentConfig(Config):
         ):
             if len(set(listed)) < len(listed):
                 raise ValueError(f"{', '.join(map(str, listed))} holds one name or seed twice. Remove it.")
+        for index, system in enumerate(self.systems):
+            earlier = self.systems[:index]
+            for key, usable in (
+                ("start_from", [one.name for one in earlier if one.train]),
+                ("baseline", [one.name for one in earlier if one.test]),
+            ):
+                if (name := getattr(system, key)) is not None and name not in usable:
+                    advice = suggest(name, usable) if usable else "Put that system first."
+                    raise ValueError(f"the {key} of {system.name}, '{name}', is no such system above it. {advice}")
         return self
 
 
@@ -66,11 +86,14 @@ class Entry:
     runs: dict[Path, Recipe]  # one for each seed
     tests: dict[str, Files]
     ready: Path | None  # a model to test in place of training
+    baseline: str | None
+    stage: int  # the number of systems that must be trained one after another before it
 
 
 def read_experiment(path: Path, data: Path | None, out: Path) -> tuple[ExperimentConfig, list[Entry]]:
     """Every recipe and path is checked here, before the first run starts."""
-    config, entries = ExperimentConfig.parse(read_toml(path), path), []
+    config = ExperimentConfig.parse(read_toml(path), path)
+    entries: list[Entry] = []
     probes = tuple(name if is_built_in(name) else str(path.parent / name) for name in config.probes)
     for system in config.systems:
         name = system.recipe if system.recipe in shipped_recipes() else str(find_recipe(system.recipe, path.parent))
@@ -90,14 +113,25 @@ def read_experiment(path: Path, data: Path | None, out: Path) -> tuple[Experimen
             for probe in probes:
                 word_list(probe, about.source_language, about.target_language)
             home, folder = data or (Path("data") if about.name else path.parent), out / system.name / pair
-            tests = {test: located(files, about, home) for test, files in config.tests.items()}
+            tests = {name: located(test.files, about, home) for name, test in config.tests.items() if system.test}
+            parent = next((one for one in entries if (one.name, one.pair) == (system.start_from, pair)), None)
+            if parent:
+                change = {"init": str(next(iter(parent.runs)).resolve())}
+                recipes = [
+                    one.model_copy(update={"training": one.training.model_copy(update=change)}) for one in recipes
+                ]
+            elif system.start_from:
+                raise DeixisError(
+                    f"{path}: {system.name} starts from {system.start_from}, which lacks the pair {pair}."
+                )
             runs = {folder / f"seed{recipe.seed}": recipe for recipe in recipes}
             if len(runs) < len(recipes):
                 raise DeixisError(f"{path}: `set` fixes the seed of {system.name}. Use `seeds` instead.")
             ready = None
             if not system.train:
-                if not (start := recipes[0].training.init):
+                if parent or not (start := recipes[0].training.init):
                     raise DeixisError(f"{path}: {system.name} is not trained, so it needs a model. Set training.init.")
                 ready, runs = model_folder(start), {folder: recipes[0]}
-            entries.append(Entry(system.name, pair, system.context, folder, runs, tests, ready))
+            stage = parent.stage + 1 if parent else 0
+            entries.append(Entry(system.name, pair, system.context, folder, runs, tests, ready, system.baseline, stage))
     return config.model_copy(update={"probes": probes}), entries

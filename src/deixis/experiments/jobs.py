@@ -5,11 +5,12 @@ import logging
 import multiprocessing
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +18,21 @@ import torch
 
 from deixis.core import report
 from deixis.core.errors import DeixisError
+from deixis.core.example import Example
 from deixis.core.files import StoredFormat, write_bytes
-from deixis.core.hardware import keep_freed_memory
+from deixis.core.hardware import choose_device, keep_freed_memory
 from deixis.core.report import log
 from deixis.corpus.examples import Files, read_examples
 from deixis.corpus.masking import is_built_in, word_list
-from deixis.evaluation.audit import audit
+from deixis.evaluation.audit import brief_audit
 from deixis.evaluation.probes import Probe
 from deixis.experiments.design import Entry, ExperimentConfig
 from deixis.models.folder import model_files
+from deixis.perception.attach import attach_store
+from deixis.perception.cached import cached_stores
+from deixis.perception.encoders import DEFAULT_ENCODER, encoder_name
+from deixis.perception.views import View
+from deixis.training.corpus import present_pictures
 from deixis.training.recipe import DataConfig
 from deixis.training.run import is_finished, train
 from deixis.translation.translator import Translator
@@ -59,16 +66,23 @@ class Job:
             log.info(f"Training {self.folder}.")
             train(recipe, self.folder, resume=True, device=self.device)
         for test, files in self.entry.tests.items():
-            key, path = self._key(files), self.output(test)
+            key, path = self._key(files, audits := self._audits(test)), self.output(test)
             if not path.exists() or FORMAT.read(path)["key"] != key:
                 log.info(f"Testing {self.folder} on {test}.")
-                output = self._test(files, recipe.data)
+                output = self._test(files, recipe.data, audits)
                 write_bytes(path.with_suffix(".txt"), "".join(f"{text}\n" for text in output["translations"]).encode())
                 FORMAT.write(path, {"key": key, **output})
 
-    def _key(self, files: Files) -> str:
+    def _audits(self, test: str) -> bool:
+        own = self.config.tests[test].audit
+        return self.config.audit or bool(self.config.probes) if own is None else own
+
+    def _key(self, files: Files, audits: bool) -> str:
         """Changes when anything that the output depends on does."""
-        digest = hashlib.sha256(repr((self.entry.context, self.config.audit, self.config.probes)).encode())
+        probes = self.config.probes if audits else ()
+        digest = hashlib.sha256(
+            repr((self.entry.context, audits and (self.config.audit or not probes), probes)).encode()
+        )
         paths = [file for model in self.tested for file in model_files(model)]
         paths += [Path(name) for name in self.config.probes if not is_built_in(name)]
         for path in (*paths, *files.paths().values()):
@@ -76,26 +90,49 @@ class Job:
             digest.update(path.read_bytes() if is_small_file else str(path.stat().st_mtime_ns).encode())
         return digest.hexdigest()
 
-    def _test(self, files: Files, data: DataConfig) -> dict[str, Any]:
+    def _test(self, files: Files, data: DataConfig, audits: bool) -> dict[str, Any]:
         translator = Translator.load(
             self.tested, from_=data.source_language, to=data.target_language, device=self.device, precision="float32"
         )
-        examples = read_examples(files, data.encoding)
-        if data.missing_pictures != "error" and not files.features:  # as the recipe says of its corpus
-            examples = [replace(one, image=None) if one.picture_is_missing else one for one in examples]
-            if data.missing_pictures == "drop" and any(one.has_picture for one in examples):
-                examples = [one for one in examples if one.has_picture]
+        examples, stream = _test_examples(files, data), translator.context.trained
+        if stream and stream.encoder and self.entry.context == "trained" and not files.features:  # once for all runs
+            stores = cached_stores(examples, stream.encoder, [stream.view], data.skip_bad, choose_device(self.device))
+            examples = attach_store(examples, stores[stream.view], data.skip_bad) if stores else examples
         examples = translator.read_context(examples, self.entry.context, files.features, data.skip_bad)
         output: dict[str, Any] = {
             "translations": [result.text for result in translator.translate_examples(examples)],
             "references": translator.references(examples),
             "options": translator.metric_options(),
         }
-        if self.config.audit or self.config.probes:
+        if audits:
             lists = [word_list(name, data.source_language, data.target_language) for name in self.config.probes]
             streams = () if self.entry.context == "none" else None
-            output["audit"] = audit(translator, examples, {}, [Probe(words, examples) for words in lists], streams)
+            output["audit"] = brief_audit(translator, examples, [Probe(words, examples) for words in lists], streams)
         return output
+
+
+def _test_examples(files: Files, data: DataConfig) -> list[Example]:
+    examples = read_examples(files, data.encoding)
+    if not files.features:  # as the recipe says of its corpus
+        examples = present_pictures(examples, data)
+        if data.missing_pictures == "drop" and any(one.has_picture for one in examples):
+            examples = [one for one in examples if one.has_picture]
+    return examples
+
+
+def _extract_ahead(entries: Sequence[Entry], device: str) -> None:
+    """Where systems take different views of one encoder, it runs once for all of them."""
+    wanted: dict[tuple[Files, str], dict[View, DataConfig]] = defaultdict(dict)
+    for entry in entries:
+        recipe = next(iter(entry.runs.values()))
+        data, encoder = recipe.data, encoder_name(recipe.data.picture_encoder or DEFAULT_ENCODER)
+        if "image" in recipe.model.streams and not entry.ready and data.train and not data.train.features:
+            for files in filter(None, (data.train, data.valid, *entry.tests.values())):
+                wanted[files, encoder][data.view or View()] = data
+    for (files, encoder), views in wanted.items():
+        if len(views) > 1 and not files.features:
+            data = next(iter(views.values()))
+            cached_stores(_test_examples(files, data), encoder, list(views), data.skip_bad, choose_device(device))
 
 
 def jobs_of(entry: Entry, config: ExperimentConfig, device: str) -> tuple[list[Job], list[Job]]:
@@ -110,9 +147,15 @@ def run_jobs(entries: Sequence[Entry], config: ExperimentConfig, workers: int, d
     for entry in entries:  # a folder of another recipe stops everything now, not hours in
         for run, recipe in entry.runs.items():
             is_finished(recipe, run)
+    _extract_ahead(entries, device)
+    stages: dict[int, list[Job]] = defaultdict(list)
+    for entry in entries:
+        seeds, ensembles = jobs_of(entry, config, device)
+        stages[entry.stage] += seeds
+        stages[len(entries)] += ensembles
     with _runner(workers) as run_all:
-        for stage in zip(*(jobs_of(entry, config, device) for entry in entries), strict=True):
-            if failures := [failure for failure in run_all([job for jobs in stage for job in jobs]) if failure]:
+        for _, jobs in sorted(stages.items()):
+            if failures := [failure for failure in run_all(jobs) if failure]:
                 raise DeixisError(
                     "\n".join([*failures, "Finished runs are kept. Run the same command again to go on."])
                 )

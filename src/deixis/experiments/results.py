@@ -11,7 +11,7 @@ from deixis.core.errors import DeixisError
 from deixis.core.files import write_bytes
 from deixis.evaluation.metric import Options
 from deixis.evaluation.metrics import build_metrics, measure
-from deixis.evaluation.significance import Measured
+from deixis.evaluation.significance import Measured, mean_of
 from deixis.evaluation.tables import Table, shown, shown_p
 from deixis.experiments.design import Entry, ExperimentConfig
 from deixis.experiments.jobs import FORMAT, jobs_of
@@ -27,24 +27,39 @@ def collect(entries: Sequence[Entry], config: ExperimentConfig) -> list[Row]:
     rows = []
     for pair in dict.fromkeys(entry.pair for entry in entries):
         for test in config.tests:
-            baseline: tuple[list[str], dict[str, Measured]] | None = None
-            for entry in (entry for entry in entries if entry.pair == pair):
+            known: dict[str, tuple[list[str], dict[str, Measured]]] = {}
+            for entry in (entry for entry in entries if entry.pair == pair and entry.tests):
                 for suffix, jobs in zip(("", ", ensemble"), jobs_of(entry, config, "auto"), strict=True):
                     if outputs := [FORMAT.read(job.output(test)) for job in jobs]:
-                        row: Row = {"system": entry.name + suffix, "pair": pair, "test": test}
+                        baseline = entry.baseline or next(iter(known), None)
+                        row: Row = {"system": entry.name + suffix, "pair": pair, "test": test, "baseline": baseline}
                         row |= {"context": entry.context} | _size(entry, ensemble=bool(suffix))
-                        references, measured = outputs[0]["references"], {}
-                        for name, metric in build_metrics(config.metrics, Options(**outputs[0]["options"])).items():
-                            measured[name] = measure(metric, [one["translations"] for one in outputs], [references])
-                            row[name] = measured[name].summary() | {"signature": metric.signature(1)}
-                            # Only scores on the same lines, in the same form, can be tested against each other.
-                            if baseline and baseline[0] == references:
-                                row[name] |= measured[name].against(baseline[1][name])
-                        baseline = baseline or (references, measured)
-                        rows.append(
-                            row | {"n": len(references), "audits": [one["audit"] for one in outputs if "audit" in one]}
-                        )
+                        scores, measured = _scores(outputs, config, known.get(baseline or ""))
+                        known[row["system"]] = outputs[0]["references"], measured
+                        rows.append(row | scores)
     return rows
+
+
+def _scores(
+    outputs: Sequence[Row], config: ExperimentConfig, baseline: tuple[list[str], dict[str, Measured]] | None
+) -> tuple[Row, dict[str, Measured]]:
+    references, audits = outputs[0]["references"], [one["audit"] for one in outputs if "audit" in one]
+    metrics = build_metrics(config.metrics, Options(**outputs[0]["options"]))
+    measured = {
+        name: measure(metric, [one["translations"] for one in outputs], [references])
+        for name, metric in metrics.items()
+    }
+    for probe in audits[0]["probes"] if audits else ():
+        recovered = [one["probes"][probe].pop("recovered", None) for one in audits]
+        if all(recovered):
+            measured[f"{probe} recovered"] = mean_of(*recovered, scale=100)
+    row: Row = {"n": len(references), "audits": audits}
+    for name, one in measured.items():
+        row[name] = one.summary() | ({"signature": metrics[name].signature(1)} if name in metrics else {})
+        # Only scores on the same lines, in the same form, can be tested against each other.
+        if baseline and baseline[0] == references and name in baseline[1]:
+            row[name] |= one.against(baseline[1][name])
+    return row, measured
 
 
 def _size(entry: Entry, ensemble: bool) -> Row:
@@ -89,6 +104,8 @@ def _cells(row: Row, config: ExperimentConfig, numbers: bool) -> Row:
                 cells[f"{probe}, {condition}"] = mean if numbers or not scores else f"{mean:.1f}"
             worst = max((one["probes"][probe].get("shuffled", {}).get("p", 0) for one in audits), default=0)
             cells[f"{probe} p"] = "" if not worst else worst if numbers else shown_p({"p": worst})
+            against = row.get(f"{probe} recovered", {})
+            cells[f"{probe} p, baseline"] = against.get("p", "") if numbers else shown_p(against)
     return cells
 
 

@@ -1,8 +1,8 @@
 """What a fusion is: a stream that enters the model at a site, through an operator."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Literal, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -10,11 +10,33 @@ from torch.nn import functional as F
 
 from deixis.core.config import Config, Rate
 from deixis.core.tensors import Batch, Seq, Trace
+from deixis.layers.attention import Reader
 from deixis.layers.dropout import Dropout
 
-Site = Literal["source_embedding", "encoder_init", "annotations", "decoder_init", "target_embedding", "decoder_output"]
+Site = Literal[
+    "source_embedding",
+    "encoder_init",
+    "annotations",
+    "decoder_init",
+    "target_embedding",
+    "decoder_attention",
+    "decoder_output",
+]
 # Applies every fusion at a site. A backbone calls it and knows nothing else of context.
 Fuse = Callable[[Site, Seq], Seq]
+# The same for a decoder's attention: its number among `readers`, its queries and what it read -> what to go on with.
+Merge = Callable[[int, Tensor, Tensor], Tensor]
+
+
+class Attending(Protocol):
+    """What a fusion may ask of a decoder."""
+
+    memory_width: int
+
+    @property
+    def readers(self) -> Sequence[Reader]: ...
+
+    def new_reader(self) -> Reader: ...
 
 
 class FusionConfig(Config):
@@ -22,9 +44,16 @@ class FusionConfig(Config):
     stream: Literal["image"] = "image"
     site: Site
     dropout: Rate = 0.0
+    # Start by changing nothing, where the paper's form does not. By default, when it joins a trained model.
+    ease_in: bool | None = None
+
+    is_read_when_translating: ClassVar[bool] = True
 
     def build(self, stream_width: int, site_width: int) -> "Fusion":
         raise NotImplementedError
+
+    def build_for(self, decoder: Attending, stream_width: int, site_width: int) -> "Fusion":
+        return self.build(stream_width, site_width)
 
 
 class Fusion(nn.Module, ABC):
@@ -36,12 +65,34 @@ class Fusion(nn.Module, ABC):
     def prepare(self, batch: Batch) -> Seq:
         """Whatever depends on the context alone. It runs once a batch."""
 
-    @abstractmethod
     def forward(self, x: Seq, prepared: Seq, trace: Trace | None = None) -> Seq:
         """Change x [B, L, site width]. A row with no context comes back unchanged.
 
         On the target side, positions must be independent: in search, L counts hypotheses.
         """
+        return x
+
+    def around_encoder(self, encode: Callable[[Seq], Seq], prepared: Seq, embedded: Seq) -> Seq:
+        """For a fusion that changes the source's length."""
+        return encode(embedded)
+
+
+def zeroed(layer: nn.Linear) -> nn.Linear:
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
+
+
+def standardised(features: Tensor) -> Tensor:
+    """Encoders differ in width and scale. At a fixed length of 8, one learning rate suits them all."""
+    width = features.shape[-1]
+    return F.layer_norm(features, (width,), features.new_full((width,), 8 * width**-0.5))
+
+
+def pooled(stream: Seq) -> Seq:
+    """[B, L, width] -> [B, 1, width], standardised, in float32."""
+    mean = stream.with_values(stream.values.float()).mean()
+    return Seq(standardised(mean)[:, None], stream.mask.any(1, keepdim=True))
 
 
 class VectorFusion(Fusion):
@@ -53,12 +104,8 @@ class VectorFusion(Fusion):
         self.projection = nn.Linear(stream_width, site_width)
 
     def prepare(self, batch: Batch) -> Seq:
-        stream = batch.context[self.stream]
-        pooled = stream.with_values(stream.values.float()).mean()
-        # Encoders differ in width and scale. At a fixed length of 8, one learning rate suits them all.
-        pooled = F.layer_norm(pooled, pooled.shape[1:]) * 8 * pooled.shape[1] ** -0.5
-        v = self.projection(self.dropout(pooled.to(self.projection.weight.dtype))).tanh()
-        return Seq(v[:, None], stream.mask.any(1, keepdim=True))
+        vector = pooled(batch.context[self.stream])
+        return vector.with_values(self.projection(self.dropout(vector.values.to(self.projection.weight.dtype))).tanh())
 
     def forward(self, x: Seq, prepared: Seq, trace: Trace | None = None) -> Seq:
         combined = self.combine(x.values, prepared.values, trace)
@@ -67,3 +114,17 @@ class VectorFusion(Fusion):
     @abstractmethod
     def combine(self, x: Tensor, v: Tensor, trace: Trace | None) -> Tensor:
         """x [B, L, D] and v [B, 1, D] -> [B, L, D]."""
+
+
+class MemoryFusion(Fusion):
+    """A fusion that attends over the stream's positions, each projected to one width."""
+
+    def __init__(self, config: FusionConfig, stream_width: int, memory_width: int) -> None:
+        super().__init__(config)
+        self.projection, self.dropout = nn.Linear(stream_width, memory_width), Dropout(config.dropout)
+
+    def prepare(self, batch: Batch) -> Seq:
+        stream = batch.context[self.stream]
+        values = stream.values if stream.mask.all() else stream.zeroed()  # a grid is large, so a copy counts
+        memory = self.projection(standardised(values.to(self.projection.weight.dtype)))
+        return stream.with_values(self.dropout(F.layer_norm(memory, memory.shape[-1:])))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from deixis.core.tensors import Trace
-from deixis.fusion.base import FusionConfig, Site, VectorFusion
+from deixis.fusion.base import FusionConfig, Site, VectorFusion, zeroed
 
 
 class GatedConfig(FusionConfig):
@@ -22,11 +22,10 @@ class Gated(VectorFusion):
         super().__init__(config, stream_width, site_width)
         self.gate = nn.Linear(2 * site_width, site_width)
         # v starts at zero, so a trained text model is unchanged. The gate starts half open, so v can learn.
-        nn.init.zeros_(self.projection.weight)
-        nn.init.zeros_(self.projection.bias)
+        zeroed(self.projection)
 
     def combine(self, x: Tensor, v: Tensor, trace: Trace | None) -> Tensor:
         gate = self.gate(torch.cat([x, v.expand_as(x)], -1)).sigmoid()
-        if trace is not None:
+        if trace and trace.keeps_maps:
             trace.maps[f"{self.stream}.{self.site}.gate"] = gate.detach().mean(-1, keepdim=True)
         return x + gate * v

@@ -1,6 +1,6 @@
 """Dot-product and additive attention. A query with nothing to attend to gives zero."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from deixis.core.tensors import Seq
 
+KeysAndValues = tuple[Tensor, Tensor]
 _FEW_QUERIES = 8
 _VECTOR = 16  # float32 numbers in the widest CPU register
 
@@ -77,6 +78,68 @@ def split_heads(x: Tensor, parts: int, heads: int) -> list[Tensor]:
 
 def join_heads(x: Tensor, dtype: torch.dtype) -> Tensor:
     return x.transpose(1, 2).to(dtype, memory_format=torch.contiguous_format).flatten(2)
+
+
+class Reader(Protocol):
+    """An attention that can be pointed at any memory."""
+
+    def remember(self, memory: Tensor) -> KeysAndValues:
+        """What depends on the memory [B, L, _] alone."""
+
+    def consult(
+        self, queries: Tensor, memory: KeysAndValues, mask: Tensor, keeps_map: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        """Queries [B, Q, D] and the memory's mask [B, L] -> contexts [B, Q, D], and weights [B, Q, L] if wanted."""
+
+
+class MultiHead:
+    """The Reader of a module with these projections."""
+
+    heads: int
+    query: nn.Linear
+    key_value: nn.Linear
+    output: nn.Linear
+
+    def remember(self, memory: Tensor) -> KeysAndValues:
+        keys, values = split_heads(self.key_value(memory), 2, self.heads)
+        return keys.contiguous(), values.contiguous()
+
+    def consult(
+        self, queries: Tensor, memory: KeysAndValues, mask: Tensor, keeps_map: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        (split,), mask = split_heads(self.query(queries), 1, self.heads), mask[:, None, None]
+        weights = (
+            attention_weights(split.detach().float(), memory[0].detach().float(), mask).mean(1) if keeps_map else None
+        )
+        return self.output(join_heads(attend(split, *memory, mask), queries.dtype)), weights
+
+
+class MultiHeadReader(nn.Module, MultiHead):
+    def __init__(self, width: int, memory_width: int, heads: int, inner_width: int | None = None) -> None:
+        super().__init__()
+        self.heads, inner = heads, inner_width or width
+        self.query, self.key_value = nn.Linear(width, inner), nn.Linear(memory_width, 2 * inner, bias=False)
+        self.output = nn.Linear(inner, width, bias=False)
+
+
+class Additive:
+    """The Reader of a module with these two parts. Values are projected before attending, so once a sentence."""
+
+    attention: "AdditiveAttention"
+    value: nn.Linear
+
+    def remember(self, memory: Tensor) -> KeysAndValues:
+        return self.attention.key(memory), self.value(memory)
+
+    def consult(self, queries: Tensor, memory: KeysAndValues, mask: Tensor, keeps_map: bool) -> tuple[Tensor, Tensor]:
+        return self.attention(queries, memory[0], Seq(memory[1], mask))
+
+
+class AdditiveReader(nn.Module, Additive):
+    def __init__(self, width: int, memory_width: int) -> None:
+        super().__init__()
+        self.attention = AdditiveAttention(width, memory_width, width)
+        self.value = nn.Linear(memory_width, width, bias=False)
 
 
 class AdditiveAttention(nn.Module):

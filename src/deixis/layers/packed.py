@@ -1,4 +1,6 @@
-"""Linear layers for translating on a CPU, with their weights laid out once for oneDNN's kernels."""
+"""Layers for inference on a CPU, with their weights laid out once for oneDNN's kernels."""
+
+from collections.abc import Collection
 
 import torch
 from torch import Tensor, nn
@@ -34,8 +36,17 @@ def packed(weight: Tensor, bias: Tensor | None) -> PackedLinear | None:
     return layer
 
 
-def pack_layers(root: nn.Module) -> None:
+def pack_layers(root: nn.Module, keep: Collection[nn.Module] = ()) -> None:
     for module in list(root.modules()):
         for name, child in list(module.named_children()):
-            if isinstance(child, nn.Linear) and (layer := packed(child.weight, child.bias)):
+            # Not subclasses: their owners read the weights themselves.
+            if type(child) is nn.Linear and child not in keep and (layer := packed(child.weight, child.bias)):
                 setattr(module, name, layer)
+
+
+def fold_batch_norms(root: nn.Module, keep: Collection[nn.Module] = ()) -> None:
+    """Merge each of transformers' convolution blocks into one convolution."""
+    for block in list(root.modules()):
+        convolution, norm = getattr(block, "convolution", None), getattr(block, "normalization", None)
+        if type(convolution) is nn.Conv2d and type(norm) is nn.BatchNorm2d and not {convolution, norm} & {*keep}:
+            block.convolution, block.normalization = nn.utils.fuse_conv_bn_eval(convolution, norm), nn.Identity()

@@ -1,11 +1,13 @@
 """What the model asks of an encoder and of a decoder."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from torch import Tensor, nn
 
 from deixis.core.tensors import Seq, State, Trace
-from deixis.fusion.base import Fuse, Site
+from deixis.fusion.base import Fuse, Merge, Site
+from deixis.layers.attention import Reader
 
 
 class Encoder(nn.Module, ABC):
@@ -18,15 +20,25 @@ class Encoder(nn.Module, ABC):
 
 class Decoder(nn.Module, ABC):
     sites: dict[Site, int]
+    memory_width: int  # of the annotations
+
+    @property
+    def readers(self) -> Sequence[Reader]:
+        """Its attentions to the source. It calls `merge` with what each has read."""
+        return ()
+
+    def new_reader(self) -> Reader:
+        """One more of that kind, with its own weights."""
+        raise NotImplementedError
 
     @abstractmethod
     def start(self, annotations: Seq, fuse: Fuse) -> State:
         """The state before the first token. The annotations' padding is zero."""
 
     @abstractmethod
-    def forward(self, embedded: Tensor, state: State, trace: Trace | None) -> Tensor:
+    def forward(self, embedded: Tensor, state: State, merge: Merge, trace: Trace | None) -> Tensor:
         """A whole given target from the start state: [B, T, E] -> [B, T, E]."""
 
     @abstractmethod
-    def step(self, embedded: Tensor, state: State) -> tuple[Tensor, State]:
+    def step(self, embedded: Tensor, state: State, merge: Merge) -> tuple[Tensor, State]:
         """One token for each hypothesis: [B, K, E] -> [B, K, E]."""

@@ -21,6 +21,7 @@ from deixis.corpus.text import Side, TextForm
 from deixis.corpus.vocabulary import Subwords, Vocabulary, Words
 from deixis.models.languages import LanguageTags
 from deixis.models.model import Model, ModelConfig
+from deixis.perception.views import Form, Layout, View
 from deixis.search.config import SearchConfig
 
 FORMAT = StoredFormat("deixis-model", 1)
@@ -33,6 +34,13 @@ VOCABULARIES: dict[str, Callable[[bytes], Vocabulary]] = {
 class StreamInfo(Config):
     width: Count
     encoder: str | None = None  # None when the model was trained on features of unknown origin
+    form: Form = "pooled"
+    layer: str | None = None
+    layout: Layout | None = None  # of the feature file that it was trained on
+
+    @property
+    def view(self) -> View:
+        return View(self.form, self.layer)
 
 
 class ModelInfo(Config):

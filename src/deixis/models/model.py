@@ -1,6 +1,6 @@
 """The one model class: embeddings, an encoder, a decoder and a list of fusions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Annotated, Literal
 
@@ -14,6 +14,7 @@ from deixis.core.errors import DeixisError
 from deixis.core.tensors import Batch, Seq, State, Trace
 from deixis.fusion import AnyFusionConfig
 from deixis.fusion.base import Fusion, Site
+from deixis.fusion.decoder_attention import DecoderAttention
 from deixis.layers.packed import pack_layers, packed
 from deixis.models.recurrent_decoders import RecurrentDecoderConfig
 from deixis.models.recurrent_encoder import RecurrentEncoderConfig
@@ -32,6 +33,16 @@ class ModelConfig(Config):
     @property
     def streams(self) -> set[str]:
         return {fusion.stream for fusion in self.fusions}
+
+    @property
+    def has_side_task(self) -> bool:
+        """Whether it can learn from a source and its context, with no translation."""
+        return not all(fusion.is_read_when_translating for fusion in self.fusions)
+
+    @property
+    def read_streams(self) -> set[str]:
+        """Those that it needs after training too."""
+        return {fusion.stream for fusion in self.fusions if fusion.is_read_when_translating}
 
 
 def is_addition(parameter: str) -> bool:
@@ -68,26 +79,52 @@ class Model(nn.Module):
                     f"The {fusion.kind} fusion asks for the site '{fusion.site}', which this encoder and "
                     f"decoder lack. They have: {', '.join(sorted(sites))}."
                 )
+            if fusion.site == "decoder_attention" and fusion.kind != "decoder_attention":
+                raise DeixisError(
+                    f"The {fusion.kind} fusion cannot enter at 'decoder_attention'. Try 'decoder_output'."
+                )
         self.fusions: list[Fusion] = nn.ModuleList(  # type: ignore[assignment]
-            fusion.build(stream_widths[fusion.stream], sites[fusion.site]) for fusion in config.fusions
+            fusion.build_for(self.decoder, stream_widths[fusion.stream], sites[fusion.site])
+            for fusion in config.fusions
         )
 
     @property
     def output_weight(self) -> Tensor:
         return self.target_embedding if self.output_embedding is None else self.output_embedding
 
-    def start(self, batch: Batch, trace: Trace | None = None) -> State:
+    def encode(self, batch: Batch, trace: Trace | None = None) -> tuple[Seq, dict[str, Tensor]]:
+        """The annotations [B, S, D], and what the fusions have prepared."""
         prepared: dict[str, Tensor] = {}
         for index, fusion in enumerate(self.fusions):
             seq = fusion.prepare(batch)
             prepared |= {f"fusion.{index}": seq.values, f"fusion.{index}.mask": seq.mask}
         fuse = partial(self._fuse, prepared, trace)
         table = self.target_embedding if self.source_embedding is None else self.source_embedding
-        embedded = self._embed(batch.source.zeroed(), table, self.config.source_word_dropout)
-        annotations = self.encoder(fuse("source_embedding", batch.source.with_values(embedded)), fuse)
+
+        encode: Callable[[Seq], Seq] = partial(self.encoder, fuse=fuse)
+        for index, fusion in enumerate(self.fusions):
+            encode = partial(fusion.around_encoder, encode, _of_fusion(prepared, index))
+
+        def read(source: Seq) -> Seq:
+            embedded = self._embed(source.zeroed(), table, self.config.source_word_dropout)
+            return encode(fuse("source_embedding", source.with_values(embedded)))
+
+        if batch.cued:  # the source's own tokens as read beside one cue, and as far again from the other
+            towards, away = (read(one.ids).values.take_along_dim(one.places[:, :, None], 1) for one in batch.cued)
+            annotations = batch.source.with_values(towards + (towards - away))
+        else:
+            annotations = read(batch.source)
         annotations = fuse("annotations", annotations)
-        annotations = annotations.with_values(annotations.zeroed())
+        return annotations.with_values(annotations.zeroed()), prepared
+
+    def start(self, batch: Batch, trace: Trace | None = None) -> State:
+        annotations, prepared = self.encode(batch, trace)
+        fuse = partial(self._fuse, prepared, trace)
         state = self.decoder.start(annotations, fuse)
+        for index, fusion in enumerate(self.fusions):
+            if isinstance(fusion, DecoderAttention):
+                for layer, memory in enumerate(fusion.remember(_of_fusion(prepared, index), self.decoder.readers)):
+                    prepared[f"fusion.{index}.keys.{layer}"], prepared[f"fusion.{index}.values.{layer}"] = memory
         # "summary" is the sentence's vector: the mean annotation, unless the decoder makes its own.
         return State({"summary": annotations.mean()} | prepared | state.fixed, state.carry)
 
@@ -96,11 +133,15 @@ class Model(nn.Module):
         assert batch.target is not None
         state = self.start(batch, trace)
         previous = F.pad(batch.target.zeroed()[:, :-1], (1, 0), value=self.start_token)
-        hidden = self.decoder(self._embed_target(previous, state, trace), state, trace)
+        hidden = self.decoder(
+            self._embed_target(previous, state, trace), state, partial(self._merge, state, trace), trace
+        )
         return self._fuse(state.fixed, trace, "decoder_output", Seq.full(hidden)).values
 
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
-        hidden, state = self.decoder.step(self._embed_target(tokens, state, None), state)
+        hidden, state = self.decoder.step(
+            self._embed_target(tokens, state, None), state, partial(self._merge, state, None)
+        )
         return self.log_probs(self._fuse(state.fixed, None, "decoder_output", Seq.full(hidden)).values), state
 
     def log_probs(self, hidden: Tensor) -> Tensor:
@@ -121,12 +162,13 @@ class Model(nn.Module):
         for name, parameter in self.named_parameters():
             parameter.requires_grad = is_addition(name)
 
-    def target_log_probs(self, batch: Batch) -> Tensor:
-        """[B, T]: each given target token's log-probability. Padding holds no meaning."""
+    def target_log_probs(self, batch: Batch, wanted: Tensor | None = None) -> Tensor:
+        """[B, T]: each given target token's log-probability; zero in padding, or wherever it is not `wanted`."""
         assert batch.target is not None
-        hidden, gold = self(batch).flatten(0, 1), batch.target.zeroed().view(-1, 1)
-        pieces = zip(hidden.split(256), gold.split(256), strict=True)
-        return torch.cat([self.log_probs(rows).gather(1, ids) for rows, ids in pieces]).view_as(batch.target.mask)
+        wanted = batch.target.mask if wanted is None else wanted
+        pieces = zip(self(batch)[wanted].split(256), batch.target.values[wanted, None].split(256), strict=True)
+        found = torch.cat([self.log_probs(rows).gather(1, ids) for rows, ids in pieces])
+        return found.new_zeros(wanted.shape).masked_scatter(wanted, found)
 
     def _embed(self, ids: Tensor, table: Tensor, word_dropout: float) -> Tensor:
         # A dense gradient would cost a fresh copy of the table for each look-up.
@@ -142,5 +184,20 @@ class Model(nn.Module):
     def _fuse(self, prepared: Mapping[str, Tensor], trace: Trace | None, site: Site, x: Seq) -> Seq:
         for index, fusion in enumerate(self.fusions):
             if fusion.site == site:
-                x = fusion(x, Seq(prepared[f"fusion.{index}"], prepared[f"fusion.{index}.mask"]), trace)
+                x = fusion(x, _of_fusion(prepared, index), trace)
         return x
+
+    def _merge(self, state: State, trace: Trace | None, layer: int, queries: Tensor, context: Tensor) -> Tensor:
+        for index, fusion in enumerate(self.fusions):
+            if isinstance(fusion, DecoderAttention):
+                keys, values, mask = (
+                    state.fixed[f"fusion.{index}.{part}"] for part in (f"keys.{layer}", f"values.{layer}", "mask")
+                )
+                context = fusion.merge(
+                    layer, self.decoder.readers[layer], queries, context, (keys, values), mask, trace
+                )
+        return context
+
+
+def _of_fusion(prepared: Mapping[str, Tensor], index: int) -> Seq:
+    return Seq(prepared[f"fusion.{index}"], prepared[f"fusion.{index}.mask"])

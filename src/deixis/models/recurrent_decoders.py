@@ -1,6 +1,7 @@
 """Three recurrent decoders. They differ only in how one step reads the source."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
@@ -8,8 +9,8 @@ from torch import Tensor, nn
 
 from deixis.core.config import Config, Count, Rate
 from deixis.core.tensors import Seq, State, Trace
-from deixis.fusion.base import Fuse
-from deixis.layers.attention import AdditiveAttention
+from deixis.fusion.base import Fuse, Merge
+from deixis.layers.attention import Additive, AdditiveAttention, AdditiveReader, Reader
 from deixis.layers.dropout import Dropout
 from deixis.models.backbone import Decoder
 
@@ -56,7 +57,7 @@ class RecurrentDecoder(Decoder):
         """What every step needs of the source, and the vector [B, H] that sets the first state."""
 
     @abstractmethod
-    def advance(self, embedded: Tensor, state: State) -> tuple[Carry, Tensor, Tensor | None]:
+    def advance(self, embedded: Tensor, state: State, merge: Merge) -> tuple[Carry, Tensor, Tensor | None]:
         """[B, K, E] -> the next carry, the context [B, K, H] and any attention weights [B, K, S]."""
 
     def start(self, annotations: Seq, fuse: Fuse) -> State:
@@ -64,22 +65,22 @@ class RecurrentDecoder(Decoder):
         hidden = fuse("decoder_init", Seq.full(self.first_state(summary).tanh()[:, None])).values[:, 0]
         return State(fixed, {"hidden": hidden} | ({"cell": torch.zeros_like(hidden)} if self.is_lstm else {}))
 
-    def forward(self, embedded: Tensor, state: State, trace: Trace | None) -> Tensor:
+    def forward(self, embedded: Tensor, state: State, merge: Merge, trace: Trace | None) -> Tensor:
         embedded = self.dropout(embedded)
         hiddens, contexts, maps = [], [], []
         for token in embedded.split(1, dim=1):
-            carry, context, weights = self.advance(token, state)
+            carry, context, weights = self.advance(token, state, merge)
             state = State(state.fixed, carry)
             hiddens.append(carry["hidden"])
             contexts.append(context)
             if weights is not None:
                 maps.append(weights.detach())
-        if trace is not None and maps:
+        if trace and trace.keeps_maps and maps:
             trace.maps["source"] = torch.cat(maps, 1)
         return self.output(torch.stack(hiddens, 1), embedded, torch.cat(contexts, 1))
 
-    def step(self, embedded: Tensor, state: State) -> tuple[Tensor, State]:
-        carry, context, _ = self.advance(embedded, state)
+    def step(self, embedded: Tensor, state: State, merge: Merge) -> tuple[Tensor, State]:
+        carry, context, _ = self.advance(embedded, state, merge)
         hidden = carry["hidden"].unflatten(0, embedded.shape[:2])
         return self.output(hidden, embedded, context), State(state.fixed, carry)
 
@@ -99,25 +100,33 @@ class ChoDecoder(RecurrentDecoder):
         summary = self.summarise(annotations.last()).tanh()
         return {"summary": summary}, summary
 
-    def advance(self, embedded: Tensor, state: State) -> tuple[Carry, Tensor, None]:
+    def advance(self, embedded: Tensor, state: State, merge: Merge) -> tuple[Carry, Tensor, None]:
         summary = state.fixed["summary"][:, None].expand(-1, embedded.shape[1], -1)
         return self.cell(torch.cat([embedded, summary], -1), state.carry), summary, None
 
 
-class AttentionDecoder(RecurrentDecoder):
+class AttentionDecoder(RecurrentDecoder, Additive):
     def __init__(self, config: RecurrentDecoderConfig, width: int, annotation_width: int) -> None:
         super().__init__(config, width)
+        self.sites["decoder_attention"], self.memory_width = config.hidden, annotation_width
         self.attention = AdditiveAttention(config.hidden, annotation_width, config.hidden)
-        # Contexts have the decoder's width. Projecting before attending gives the same result, once a sentence.
         self.value = nn.Linear(annotation_width, config.hidden, bias=False)
 
-    def read(self, annotations: Seq) -> tuple[dict[str, Tensor], Tensor]:
-        keys, values = self.attention.key(annotations.values), annotations.with_values(self.value(annotations.values))
-        return {"keys": keys, "values": values.values, "mask": values.mask}, values.mean()
+    @property
+    def readers(self) -> Sequence[Reader]:
+        return [self]
 
-    def attend(self, carry: Carry, fixed: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+    def new_reader(self) -> Reader:
+        return AdditiveReader(self.sites["decoder_attention"], self.memory_width)
+
+    def read(self, annotations: Seq) -> tuple[dict[str, Tensor], Tensor]:
+        keys, values = self.remember(annotations.values)
+        return {"keys": keys, "values": values, "mask": annotations.mask}, annotations.with_values(values).mean()
+
+    def attend(self, carry: Carry, fixed: dict[str, Tensor], merge: Merge) -> tuple[Tensor, Tensor]:
         queries = carry["hidden"].unflatten(0, (len(fixed["mask"]), -1))
-        return self.attention(queries, fixed["keys"], Seq(fixed["values"], fixed["mask"]))
+        context, weights = self.consult(queries, (fixed["keys"], fixed["values"]), fixed["mask"], True)
+        return merge(0, queries, context), weights
 
 
 class BahdanauDecoder(AttentionDecoder):
@@ -127,8 +136,8 @@ class BahdanauDecoder(AttentionDecoder):
         super().__init__(config, width, annotation_width)
         self.cell = Cell(config, width + config.hidden)
 
-    def advance(self, embedded: Tensor, state: State) -> tuple[Carry, Tensor, Tensor]:
-        context, weights = self.attend(state.carry, state.fixed)
+    def advance(self, embedded: Tensor, state: State, merge: Merge) -> tuple[Carry, Tensor, Tensor]:
+        context, weights = self.attend(state.carry, state.fixed, merge)
         return self.cell(torch.cat([embedded, context], -1), state.carry), context, weights
 
 
@@ -139,7 +148,7 @@ class ConditionalDecoder(AttentionDecoder):
         super().__init__(config, width, annotation_width)
         self.word_cell, self.context_cell = Cell(config, width), Cell(config, config.hidden)
 
-    def advance(self, embedded: Tensor, state: State) -> tuple[Carry, Tensor, Tensor]:
+    def advance(self, embedded: Tensor, state: State, merge: Merge) -> tuple[Carry, Tensor, Tensor]:
         carry = self.word_cell(embedded, state.carry)
-        context, weights = self.attend(carry, state.fixed)
+        context, weights = self.attend(carry, state.fixed, merge)
         return self.context_cell(context, carry), context, weights

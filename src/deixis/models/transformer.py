@@ -1,5 +1,6 @@
 """The Transformer (Vaswani et al. 2017). Its width is the embeddings' width."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
@@ -8,8 +9,8 @@ from torch.nn import functional as F
 
 from deixis.core.config import Count
 from deixis.core.tensors import Seq, State, Trace
-from deixis.fusion.base import Fuse
-from deixis.layers.attention import split_heads
+from deixis.fusion.base import Fuse, Merge
+from deixis.layers.attention import MultiHeadReader, Reader
 from deixis.layers.dropout import Dropout
 from deixis.layers.positions import DistanceBias, add_sinusoids
 from deixis.models.backbone import Decoder, Encoder
@@ -64,7 +65,7 @@ class TransformerEncoder(Encoder):
 class TransformerDecoder(Decoder):
     def __init__(self, config: TransformerConfig, width: int, annotation_width: int) -> None:
         super().__init__()
-        self.sites = {}
+        self.sites, self.memory_width = {"decoder_attention": width}, annotation_width
         self.heads, self.head_width = config.heads, config.attention_width(width) // config.heads
         self.positions = Positions(config, both_ways=False)
         self.layers: list[DecoderLayer] = nn.ModuleList(  # type: ignore[assignment]
@@ -72,26 +73,32 @@ class TransformerDecoder(Decoder):
         )
         self.norm = nn.Identity() if config.norm_after else config.build_norm(width)
 
+    @property
+    def readers(self) -> Sequence[Reader]:
+        return [layer.source_attention for layer in self.layers]
+
+    def new_reader(self) -> Reader:
+        return MultiHeadReader(
+            self.sites["decoder_attention"], self.memory_width, self.heads, self.heads * self.head_width
+        )
+
     def start(self, annotations: Seq, fuse: Fuse) -> State:
-        fixed, carry = {"mask": annotations.mask[:, None, None]}, {}
+        fixed, carry = {"mask": annotations.mask}, {}
         nothing_yet = annotations.values.new_empty(len(annotations.mask), self.heads, 0, self.head_width)
         for index, layer in enumerate(self.layers):
-            projected = layer.source_attention.key_value(annotations.values)
-            fixed[f"keys.{index}"], fixed[f"values.{index}"] = map(
-                Tensor.contiguous, split_heads(projected, 2, self.heads)
-            )
+            fixed[f"keys.{index}"], fixed[f"values.{index}"] = layer.source_attention.remember(annotations.values)
             carry[f"keys.{index}"] = carry[f"values.{index}"] = nothing_yet
         return State(fixed, carry | {"length": nothing_yet[:, :0, :, 0]})  # only its shape counts: [rows, t, 0]
 
-    def forward(self, embedded: Tensor, state: State, trace: Trace | None) -> Tensor:
+    def forward(self, embedded: Tensor, state: State, merge: Merge, trace: Trace | None) -> Tensor:
         x, bias = self.positions(embedded)
         earlier = x.new_ones(x.shape[1], x.shape[1], dtype=torch.bool).tril()
         for index, layer in enumerate(self.layers):
             x = layer.self_attention(x, earlier, bias)
-            x = layer.finish(x, state, index, trace if layer is self.layers[-1] else None)
+            x = layer.finish(x, state, index, merge, trace if layer is self.layers[-1] else None)
         return self.norm(x)
 
-    def step(self, embedded: Tensor, state: State) -> tuple[Tensor, State]:
+    def step(self, embedded: Tensor, state: State, merge: Merge) -> tuple[Tensor, State]:
         x, first = embedded.flatten(0, 1)[:, None], state.carry["length"].shape[1]
         x, bias = self.positions(x, first)
         carry = state.carry | {"length": x.new_empty(len(x), first + 1, 0)}
@@ -100,5 +107,5 @@ class TransformerDecoder(Decoder):
                 carry |= {name: F.pad(carry[name], (0, 0, 0, _ROOM)) for name in (f"keys.{index}", f"values.{index}")}
             past = carry[f"keys.{index}"], carry[f"values.{index}"]
             x = layer.self_attention(x.reshape(-1, 1, x.shape[-1]), None, bias, past, first)
-            x = layer.finish(x.view_as(embedded), state, index, None)
+            x = layer.finish(x.view_as(embedded), state, index, merge, None)
         return self.norm(x), State(state.fixed, carry)

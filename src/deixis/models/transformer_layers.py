@@ -10,11 +10,11 @@ from torch.nn import functional as F
 from deixis.core.config import Config, Count, Natural, Positive, Rate
 from deixis.core.errors import DeixisError
 from deixis.core.tensors import State, Trace
-from deixis.layers.attention import attend, attention_weights, join_heads, split_heads
+from deixis.fusion.base import Merge
+from deixis.layers.attention import KeysAndValues, MultiHead, attend, join_heads, split_heads
 from deixis.layers.dropout import Dropout
 from deixis.layers.positions import rotate
 
-KeysAndValues = tuple[Tensor, Tensor]  # each [rows, heads, L, d]
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "gelu": F.gelu,
@@ -58,7 +58,10 @@ class Sublayer(nn.Module):
         return x if self.config.norm_after else self.norm(x)
 
     def add(self, x: Tensor, inner: Tensor) -> Tensor:
-        x = x + self.dropout(self.output(inner))
+        return self.add_projected(x, self.output(inner))
+
+    def add_projected(self, x: Tensor, change: Tensor) -> Tensor:
+        x = x + self.dropout(change)
         return self.norm(x) if self.config.norm_after else x
 
 
@@ -80,17 +83,18 @@ class SelfAttention(Sublayer):
         return self.add(x, join_heads(attend(queries, keys, values, mask, bias), x.dtype))
 
 
-class SourceAttention(Sublayer):
+class SourceAttention(Sublayer, MultiHead):
     def __init__(self, config: LayerConfig, width: int, annotation_width: int) -> None:
         super().__init__(config, width, config.attention_width(width))
-        self.query = nn.Linear(width, config.attention_width(width), config.bias)
+        self.heads, self.query = config.heads, nn.Linear(width, config.attention_width(width), config.bias)
         self.key_value = nn.Linear(annotation_width, 2 * config.attention_width(width), config.bias)
 
-    def forward(self, x: Tensor, source: KeysAndValues, mask: Tensor, trace: Trace | None) -> Tensor:
-        (queries,) = split_heads(self.query(self.read(x)), 1, self.config.heads)
-        if trace is not None:
-            trace.maps["source"] = attention_weights(queries.detach().float(), source[0].detach().float(), mask).mean(1)
-        return self.add(x, join_heads(attend(queries, *source, mask), x.dtype))
+    def forward(self, x: Tensor, state: State, layer: int, merge: Merge, trace: Trace | None) -> Tensor:
+        queries, source = self.read(x), (state.fixed[f"keys.{layer}"], state.fixed[f"values.{layer}"])
+        context, weights = self.consult(queries, source, state.fixed["mask"], bool(trace and trace.keeps_maps))
+        if trace and weights is not None:
+            trace.maps["source"] = weights
+        return self.add_projected(x, merge(layer, queries, context))
 
 
 class FeedForward(Sublayer):
@@ -130,7 +134,6 @@ class DecoderLayer(EncoderLayer):
         super().__init__(config, width)
         self.source_attention = SourceAttention(config, width, annotation_width)
 
-    def finish(self, x: Tensor, state: State, index: int, trace: Trace | None) -> Tensor:
+    def finish(self, x: Tensor, state: State, index: int, merge: Merge, trace: Trace | None) -> Tensor:
         """Everything after self-attention. Positions are independent here, so they may be hypotheses."""
-        source = state.fixed[f"keys.{index}"], state.fixed[f"values.{index}"]
-        return self.adapter(self.feed_forward(self.source_attention(x, source, state.fixed["mask"], trace)))
+        return self.adapter(self.feed_forward(self.source_attention(x, state, index, merge, trace)))

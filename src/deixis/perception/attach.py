@@ -46,7 +46,7 @@ def attach_encoded(
     found = {}
     with progress("Reading pictures", len(wanted)) as advance:
         for key, features in zip(wanted, encode_pictures(encoder, list(wanted.values()), skip_bad), strict=True):
-            found[key] = features
+            found[key] = features[0] if features else None
             advance(1)
     return [with_picture(one, found[picture_key(one)]) if picture_key(one) in found else one for one in examples]
 
@@ -67,11 +67,12 @@ def attach_store(
             )
         rows = list(range(len(examples)))
     attached, faults = [], []
+    broken = _broken_rows(store, {row for row in rows if row is not None})
     for example, row in zip(examples, rows, strict=True):
         fault = None
         if row is None and example.image is not None and not partial:
             fault = f"{example.origin}: {store.path} has no picture named {Path(str(example.image)).name}."
-        elif row is not None and not np.isfinite(store.values[row]).all():
+        elif row is not None and row in broken:
             fault = f"{store.path}, row {row + 1}: holds NaN or infinity (for {example.origin})."
         if fault and not skip_bad:
             raise DeixisError(f"{fault} Extract the features again, or pass --skip-bad to go on without it.")
@@ -83,6 +84,16 @@ def attach_store(
     return attached
 
 
+def _broken_rows(store: FeatureStore, rows: set[int]) -> set[int]:
+    broken = set()
+    with progress("Checking features", len(rows)) as advance:
+        for row in sorted(rows):
+            if not np.isfinite(store.values[row]).all():
+                broken.add(row)
+            advance(1)
+    return broken
+
+
 def _rows_by_name(examples: Sequence[Example], names: Sequence[str]) -> list[int | None]:
     """The row whose name shares the longest ending with each picture's path, so folders may move."""
     by_file = defaultdict(dict)  # type: ignore[var-annotated]
@@ -92,6 +103,9 @@ def _rows_by_name(examples: Sequence[Example], names: Sequence[str]) -> list[int
 
     def row_of(picture: Path) -> int | None:
         parts = PurePosixPath(folded(picture.absolute().as_posix())).parts
+        if parts[-1] not in by_file:  # other programs name a picture without its extension, or by its number
+            stem = PurePosixPath(parts[-1]).stem
+            parts = (stem if stem in by_file else stem.rpartition("_")[2].lstrip("0"),)
         endings = [name for name in by_file.get(parts[-1], ()) if parts[-len(name) :] == name]
         return by_file[parts[-1]][max(endings, key=len)] if endings else None
 

@@ -1,21 +1,26 @@
 """Running an encoder over many pictures, into a store that survives interruption."""
 
-import hashlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 from PIL.Image import Image
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import visible_entries, working_in
+from deixis.core.hardware import side_by_side
 from deixis.core.report import log, progress
 from deixis.perception.encoders import PictureEncoder
 from deixis.perception.pictures import open_picture
 from deixis.perception.store import DESCRIPTION, FORMAT, NAMES, VALUES, FeatureStore
+from deixis.perception.views import View
 
-_PICTURES_AT_ONCE = 8
+_PICTURES_AT_ONCE, _GROUPS_IN_HAND = 4, 16
+_LARGEST = float(np.finfo(np.float16).max)
 _PICTURES_BETWEEN_SAVES = 64
 
 
@@ -26,10 +31,13 @@ class Wanted:
     origin: str  # where it was asked for, for messages
 
 
-def encode_pictures(encoder: PictureEncoder, wanted: Sequence[Wanted], skip_bad: bool) -> Iterator[np.ndarray | None]:
-    """Each picture's features [1, width], or None for a skipped one."""
-    for start in range(0, len(wanted), _PICTURES_AT_ONCE):
-        group, prepared = wanted[start : start + _PICTURES_AT_ONCE], {}
+def encode_pictures(
+    encoder: PictureEncoder, wanted: Sequence[Wanted], skip_bad: bool
+) -> Iterator[Sequence[np.ndarray] | None]:
+    """Each picture's features [positions, width] in each of the encoder's views, or None for a skipped one."""
+
+    def encode(group: Sequence[Wanted]) -> list[Sequence[np.ndarray] | None]:
+        prepared = {}
         for index, one in enumerate(group):
             try:
                 if one.picture is not None:
@@ -38,50 +46,76 @@ def encode_pictures(encoder: PictureEncoder, wanted: Sequence[Wanted], skip_bad:
                 if not skip_bad:
                     raise DeixisError(f"{one.origin}: {error} To go on without it, pass --skip-bad.") from error
                 log.warning(f"{one.origin}: {error} Skipped.")
+        views = encoder.encode(list(prepared.values())) if prepared else []
         # Always float16, so that a picture gives the same features with and without a store.
-        rows: list[np.ndarray] = list(encoder.encode(list(prepared.values())).astype(np.float16)) if prepared else []
-        encoded = dict(zip(prepared, rows, strict=True))
-        yield from (encoded.get(index) for index in range(len(group)))
+        views = [torch.from_numpy(view).clamp(-_LARGEST, _LARGEST).half().numpy() for view in views]
+        encoded = dict(zip(prepared, zip(*views, strict=True), strict=True))
+        return [encoded.get(index) for index in range(len(group))]
+
+    groups = [wanted[start : start + _PICTURES_AT_ONCE] for start in range(0, len(wanted), _PICTURES_AT_ONCE)]
+    for first in range(0, len(groups), _GROUPS_IN_HAND):
+        for encoded in side_by_side(encode, groups[first : first + _GROUPS_IN_HAND], encoder.device):
+            yield from encoded
+
+
+class _Filling:
+    """A store that is being written, row by row."""
+
+    def __init__(self, out: Path, names: list[str], about: dict[str, Any], resume: bool) -> None:
+        self.out, self.count = out, len(names)
+        self.about: dict[str, Any] = about | {"done": 0, "skipped": []}
+        if resume and (out / DESCRIPTION).exists():
+            self.about = asdict(View()) | FORMAT.read(out / DESCRIPTION)
+            is_same = all(self.about[key] == about[key] for key in ("encoder", "form", "layer"))
+            if not is_same or FORMAT.read(out / NAMES)["names"] != names:
+                raise DeixisError(f"{out} was begun with other pictures or another encoder. Pass --overwrite.")
+        else:
+            (out / DESCRIPTION).unlink(missing_ok=True)
+            FORMAT.write(out / NAMES, {"names": names})
+            FORMAT.write(out / DESCRIPTION, self.about)
+        self.first = self.about["done"]
+        self.values = np.lib.format.open_memmap(out / VALUES, "r+") if self.first > len(self.about["skipped"]) else None
+
+    def put(self, row: int, features: np.ndarray | None) -> None:
+        if row < self.first:
+            return
+        if features is None:
+            self.about["skipped"].append(row)
+        else:
+            self.values = _allocate(self.out / VALUES, self.count, features) if self.values is None else self.values
+            if features.shape != self.values.shape[1:]:
+                raise DeixisError("This encoder gives grids of many sizes. Name an encoder with one input size.")
+            self.values[row] = features
+        if self.values is not None and ((row + 1) % _PICTURES_BETWEEN_SAVES == 0 or row + 1 == self.count):
+            self.values.flush()  # the rows reach the disk before the count that vouches for them
+            FORMAT.write(self.out / DESCRIPTION, self.about | {"done": row + 1})
 
 
 def extract(
     wanted: Sequence[Wanted],
-    out: Path,
+    outs: Mapping[View, Path],
     encoder: PictureEncoder,
     name: str,
     *,
     resume: bool,
     skip_bad: bool,
     follows_lines: bool = False,
-) -> FeatureStore:
-    """Fill the store `out` with the features that the encoder called `name` gives."""
-    names = [one.name for one in wanted]
-    with working_in(out):
-        about: dict = {"encoder": name, "follows_lines": follows_lines, "done": 0, "skipped": []}
-        if resume and (out / DESCRIPTION).exists():
-            about = FORMAT.read(out / DESCRIPTION)
-            if about["encoder"] != name or FORMAT.read(out / NAMES)["names"] != names:
-                raise DeixisError(f"{out} was begun with other pictures or another encoder. Pass --overwrite.")
-        else:
-            (out / DESCRIPTION).unlink(missing_ok=True)
-            FORMAT.write(out / NAMES, {"names": names})
-            FORMAT.write(out / DESCRIPTION, about)
-        first = about["done"]
-        values = np.lib.format.open_memmap(out / VALUES, "r+") if first > len(about["skipped"]) else None
+) -> list[FeatureStore]:
+    """Fill a store for each view of the encoder called `name`, in one pass over the pictures."""
+    names, about = [one.name for one in wanted], {"encoder": name, "follows_lines": follows_lines}
+    with ExitStack() as locks:
+        for out in outs.values():
+            locks.enter_context(working_in(out))
+        stores = [_Filling(out, names, about | asdict(view), resume) for view, out in outs.items()]
+        first = min(store.first for store in stores)
         with progress("Extracting", len(names), first) as advance:
-            for row, features in enumerate(encode_pictures(encoder, wanted[first:], skip_bad), first):
-                if features is None:
-                    about["skipped"].append(row)
-                else:
-                    values = _allocate(out / VALUES, len(names), features) if values is None else values
-                    values[row] = features
-                if values is not None and ((row + 1) % _PICTURES_BETWEEN_SAVES == 0 or row + 1 == len(names)):
-                    values.flush()  # the rows reach the disk before the count that vouches for them
-                    FORMAT.write(out / DESCRIPTION, about | {"done": row + 1})
+            for row, views in enumerate(encode_pictures(encoder, wanted[first:], skip_bad), first):
+                for index, store in enumerate(stores):
+                    store.put(row, views[index] if views else None)
                 advance(1)
-    if values is None:
+    if stores[0].values is None:
         raise DeixisError(f"None of the {len(names):,} pictures could be read.")
-    return FeatureStore.open(out)
+    return [FeatureStore.open(out) for out in outs.values()]
 
 
 def _allocate(path: Path, count: int, first: np.ndarray) -> np.memmap:
@@ -100,12 +134,3 @@ def check_store_folder(out: Path, may_reuse: bool) -> None:
         raise DeixisError(f"{out} exists and is not a feature store. Choose another --out.")
     if entries and not may_reuse:
         raise DeixisError(f"{out} already holds a feature store. Pass --resume or --overwrite.")
-
-
-def fingerprint(encoder: str, pictures: Sequence[Path]) -> str:
-    """Changes whenever the encoder's name or any picture file does."""
-    digest = hashlib.sha256(encoder.encode())
-    for picture in pictures:
-        status = picture.stat() if picture.exists() else None
-        digest.update(repr((str(picture.resolve()), status and (status.st_size, status.st_mtime_ns))).encode())
-    return digest.hexdigest()[:24]

@@ -4,7 +4,7 @@ Nothing about a sentence depends on its neighbours: limits, stopping and random 
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -33,8 +33,11 @@ class Request:
     limit: int  # the most tokens before the end token
     prefix: Sequence[int] = ()
     seed: int = 0  # sets this sentence's samples apart from other sentences'
+    given: Sequence[int] = ()  # text before this sentence's own: it is not scored, counted or returned
 
     def forced_token(self, position: int, end: int) -> int:
+        if (position := position - len(self.given)) < 0:
+            return self.given[position]
         if position < len(self.prefix):
             return self.prefix[position]
         return end if position >= self.limit else -1
@@ -56,36 +59,43 @@ def search(
     finished: list[dict[Hashable, Hypothesis]] = [{} for _ in requests]
     randoms = [np.random.default_rng([config.seed, request.seed]) for request in requests if config.sample]
     active = list(range(len(requests)))  # the B sentences still being searched
-    *given, first = symbols.start, *symbols.lead
-    for token in given:
-        _, state = model.step(torch.full((len(active), 1), token, device=device), state)
-    tokens = torch.full((len(active), 1, 1), first, device=device)  # [B, K, t]
+    # As much as every sentence is given needs no beam.
+    shared = min(len(request.given) for request in requests)
+    known = torch.tensor([[symbols.start, *symbols.lead, *one.given[:shared]] for one in requests], device=device)
+    for position in range(known.shape[1] - 1):
+        _, state = model.step(known[:, position, None], state)
+    requests = [replace(request, given=request.given[shared:]) for request in requests]
+    tokens = known[:, None, -1:]  # [B, K, t]
     totals = torch.zeros(len(active), 1, device=device)  # [B, K]; -inf marks an empty place
 
     while active:
-        length = tokens.shape[2]  # of a hypothesis after this step
+        lengths = [tokens.shape[2] - len(requests[index].given) for index in active]  # after this step
         log_probs, state = model.step(tokens[:, :, -1], state)
         _constrain(log_probs, tokens[:, :, 1:], [requests[index] for index in active], symbols, config)
         if config.sample:
-            uniform = torch.tensor(np.stack([randoms[index].random(config.beam) for index in active]))
+            draws = zip(active, lengths, strict=True)
+            uniform = torch.tensor(
+                np.stack([randoms[at].random(config.beam) if own > 0 else np.zeros(config.beam) for at, own in draws])
+            )
             totals, parents, chosen = sampled_candidates(log_probs, totals, uniform.to(log_probs), config)
         else:
             totals, parents, chosen = best_candidates(log_probs, totals, 2 * config.beam)
 
         # A candidate may end only if it would have been in the beam.
-        ends, penalty = chosen == symbols.end, length**config.length_penalty
+        ends, penalties = chosen == symbols.end, [max(length, 1) ** config.length_penalty for length in lengths]
         rows, places = (ends & totals.isfinite())[:, : config.beam].nonzero(as_tuple=True)
         endings = tokens[rows, parents[rows, places], 1:].tolist()
         for row, ids, total in zip(rows.tolist(), endings, totals[rows, places].tolist(), strict=True):
-            found, identity = finished[active[row]], symbols.identity(ids)
-            if identity not in found or total / penalty > found[identity].score:
-                found[identity] = Hypothesis(ids, total, total / penalty, len(ids) >= requests[active[row]].limit)
+            request, score = requests[active[row]], total / penalties[row]
+            found, identity = finished[active[row]], symbols.identity(own := ids[len(request.given) :])
+            if identity not in found or score > found[identity].score:
+                found[identity] = Hypothesis(own, total, score, len(own) >= request.limit)
 
         totals = totals.masked_fill(ends, -torch.inf)
         if not config.sample:
             totals, places = totals.topk(min(config.beam, totals.shape[1]))
             parents, chosen = parents.gather(1, places), chosen.gather(1, places)
-        hopes = (totals.amax(1) / penalty).tolist()
+        hopes = [total / penalty for total, penalty in zip(totals.amax(1).tolist(), penalties, strict=True)]
         going = [row for row, index in enumerate(active) if _goes_on(finished[index], hopes[row], config.beam)]
 
         parents = parents + torch.arange(len(active), device=device)[:, None] * tokens.shape[1]
@@ -113,8 +123,11 @@ def _constrain(
     forced = torch.tensor(wanted, device=log_probs.device)
     original = log_probs.gather(2, forced.clamp(min=0)[:, None, None].expand(-1, log_probs.shape[1], 1))
     log_probs[:, :, list(symbols.never)] = -torch.inf
-    if position == 0:  # a sentence never translates as nothing
-        log_probs[:, :, symbols.end] = -torch.inf
+    if any(request.given for request in requests) or position == 0:
+        given = torch.tensor([len(request.given) for request in requests], device=log_probs.device)
+        log_probs[given == position, :, symbols.end] = -torch.inf  # a sentence never translates as nothing
+        original[given > position] = 0
+        written = written.masked_fill(torch.arange(position, device=given.device) < given[:, None, None], symbols.start)
     block_repeats(log_probs.flatten(0, 1), written.flatten(0, 1), config.no_repeat_ngram)
     if symbols.banned:
         symbols.banned.block(log_probs.flatten(0, 1), written.flatten(0, 1))

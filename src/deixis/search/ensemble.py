@@ -22,17 +22,23 @@ class Ensemble:
         self.members = members
 
     def start(self, batch: Batch) -> State:
-        return _joined([member.start(batch) for member in self.members])
+        return joined([member.start(batch) for member in self.members])
 
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
-        steps = [
-            member.step(tokens, State(_part(state.fixed, index), _part(state.carry, index)))
-            for index, member in enumerate(self.members)
-        ]
-        return mean_probability([log_probs for log_probs, _ in steps]), _joined([state for _, state in steps])
+        log_probs, state = step_each(self.members, tokens, state)
+        return mean_probability(log_probs), state
 
 
-def _joined(states: Sequence[State]) -> State:
+def step_each(members: Sequence[Stepper], tokens: Tensor, state: State) -> tuple[list[Tensor], State]:
+    """`state` holds all of theirs, `joined`."""
+    steps = [
+        member.step(tokens, State(_part(state.fixed, index), _part(state.carry, index)))
+        for index, member in enumerate(members)
+    ]
+    return [log_probs for log_probs, _ in steps], joined([state for _, state in steps])
+
+
+def joined(states: Sequence[State]) -> State:
     return State(
         {f"{index}/{name}": rows for index, state in enumerate(states) for name, rows in state.fixed.items()},
         {f"{index}/{name}": rows for index, state in enumerate(states) for name, rows in state.carry.items()},

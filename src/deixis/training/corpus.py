@@ -2,22 +2,20 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import torch
-from filelock import FileLock
 
 from deixis.core.errors import DeixisError
 from deixis.core.example import Example
-from deixis.core.files import cache_folder
 from deixis.core.report import log
 from deixis.corpus.examples import Files, read_examples, targets_of
 from deixis.models.folder import StreamInfo
-from deixis.perception.attach import attach_store, wanted_pictures
-from deixis.perception.encoders import DEFAULT_ENCODER, encoder_name, load_encoder
-from deixis.perception.extract import extract, fingerprint
+from deixis.perception.attach import attach_store
+from deixis.perception.cached import cached_stores
+from deixis.perception.encoders import DEFAULT_ENCODER, encoder_name
 from deixis.perception.store import FeatureStore
+from deixis.perception.views import View
 from deixis.training.recipe import DataConfig, Recipe
 from deixis.translation.context import check_store
 
@@ -29,11 +27,12 @@ class Corpus:
     train: list[Example]
     valid: list[Example]
     streams: dict[str, StreamInfo]
+    captions: list[Example]  # with a picture and no translation
 
     def digest(self) -> str:
         """Tells a resumed run whether its data is still the same."""
         digest = hashlib.sha256()
-        for example in (*self.train, *self.valid):
+        for example in (*self.train, *self.valid, *self.captions):
             digest.update(repr((example.source, example.target, example.has_picture)).encode())
         return digest.hexdigest()
 
@@ -43,7 +42,7 @@ def read_corpus(recipe: Recipe, device: torch.device, inherited: StreamInfo | No
     data = recipe.data
     parts = [(files, read_examples(files, data.encoding)) for files in (data.train, data.valid) if files]
     for files, examples in parts:
-        targets_of(examples)
+        targets_of([one for one in examples if not (recipe.model.has_side_task and one.has_picture)])
         if not any(example.source and example.target for example in examples):
             raise DeixisError(f"{files.source} holds no sentence with a translation.")
     if any(example.has_document for example in parts[0][1]):
@@ -60,24 +59,43 @@ def read_corpus(recipe: Recipe, device: torch.device, inherited: StreamInfo | No
             elif not data.name and not splits:
                 log.warning("This recipe has no picture fusion. The pictures are ignored.")
         splits.append(examples)
+    captions = [one for one in splits[0] if not one.target] if recipe.model.has_side_task else []
+    if data.captions:
+        captions += _with_pictures(read_examples(data.captions, data.encoding), data.captions, data, stream, device)[0]
+    if recipe.model.has_side_task:
+        splits = [[one for one in examples if one.target] for examples in splits]
     train, valid = splits if len(splits) == 2 else _hold_out(splits[0])
-    return Corpus(train, valid, {"image": stream} if stream and "image" in recipe.model.streams else {})
+    streams = {"image": stream} if stream and "image" in recipe.model.streams else {}
+    return Corpus(train, valid, streams, [one for one in captions if one.source and one.has_picture])
+
+
+def present_pictures(examples: list[Example], data: DataConfig) -> list[Example]:
+    """Where the recipe says that only some lines have a picture, a missing file is no picture."""
+    partial = data.missing_pictures != "error"
+    return [replace(one, image=None) if partial and one.picture_is_missing else one for one in examples]
 
 
 def _with_pictures(
     examples: list[Example], files: Files, data: DataConfig, stream: StreamInfo | None, device: torch.device
 ) -> tuple[list[Example], StreamInfo]:
-    partial = data.missing_pictures != "error"
     chosen = encoder_name(data.picture_encoder) if data.picture_encoder else None
+    view = data.view or (stream.view if stream else View())
     if files.features:
-        store: FeatureStore | None = FeatureStore.open(files.features)
+        width, layout = (stream.width, stream.layout) if stream else (None, None)
+        store = FeatureStore.open(files.features, width, data.layout or layout)
     else:
-        examples = [replace(one, image=None) if partial and one.picture_is_missing else one for one in examples]
-        store = _cached_store(examples, chosen or (stream and stream.encoder) or DEFAULT_ENCODER, data, device)
+        examples = present_pictures(examples, data)
+        encoder = chosen or (stream and stream.encoder) or DEFAULT_ENCODER
+        store = cached_stores(examples, encoder, [view], data.skip_bad, device).get(view)  # type: ignore[assignment]
     if store:
-        stream = stream or StreamInfo(width=store.values.shape[-1], encoder=chosen or store.encoder)
+        if stream is None:
+            # A store says what made it. Of another program's file, only the recipe can.
+            encoder, view = (store.encoder, store.view) if store.encoder else (chosen, view)  # type: ignore[assignment]
+            stream = StreamInfo(
+                width=store.width, encoder=encoder, form=view.form, layer=view.layer, layout=store.layout
+            )
         check_store(store, stream)
-        examples = attach_store(examples, store, data.skip_bad, partial)
+        examples = attach_store(examples, store, data.skip_bad, data.missing_pictures != "error")
     pictured = [example for example in examples if example.has_picture]
     if stream is None or (not pictured and data.missing_pictures == "drop"):
         raise DeixisError(
@@ -90,21 +108,6 @@ def _with_pictures(
             f"{files.source}: {len(pictured):,} of {len(examples):,} lines have a picture. The rest are {fate}."
         )
     return pictured if data.missing_pictures == "drop" else examples, stream
-
-
-def _cached_store(examples: list[Example], encoder: str, data: DataConfig, device: torch.device) -> FeatureStore | None:
-    """Extract once into the user's cache; later runs on the same pictures find the store there."""
-    if not (wanted := list(wanted_pictures(examples, data.skip_bad).values())):
-        return None
-    key = fingerprint(f"{encoder} {data.skip_bad}", [Path(one.name) for one in wanted])
-    folder = cache_folder() / "features" / key
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".queue"):  # runs side by side wait for the first one's features
-        try:
-            return FeatureStore.open(folder)
-        except DeixisError:
-            log.info(f"Encoding {len(wanted):,} pictures with {encoder}, into {folder}.")
-            return extract(wanted, folder, load_encoder(encoder, device), encoder, resume=True, skip_bad=data.skip_bad)
 
 
 def _hold_out(examples: list[Example]) -> tuple[list[Example], list[Example]]:

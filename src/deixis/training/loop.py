@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +27,18 @@ _UPDATES_BETWEEN_REPORTS = 10
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, system: System, rows: list[Encoded], valid: list[Example], out: Path) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        system: System,
+        rows: list[Encoded],
+        valid: list[Example],
+        out: Path,
+        captions: Sequence[Encoded] = (),
+    ) -> None:
         self.recipe, self.config, self.model, self.out = recipe, recipe.training, system.model, out
         self.checkpoint, self.device = out / WORK_FOLDER / CHECKPOINT, system.model.output_bias.device
-        self.schedule = Schedule(recipe, rows, system.info.stream_widths)
+        self.schedule = Schedule(recipe, rows, system.info.stream_widths, captions)
         self.validator = Validator(system, valid, self.config.metric)
         self.dtype = choose_dtype(self.config.precision, self.device)
         counts = target_counts(rows, len(system.target.vocabulary))

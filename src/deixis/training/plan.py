@@ -26,7 +26,7 @@ def plan(
     path, choices = find_recipe(name) if name else None, choices or {}
     values = read_recipe(path) if path else {}
     if "source" in choices.get("data", {}).get("train", {}):  # the user's corpus replaces the recipe's
-        about_its_corpus = ("name", "train", "valid", "tokenised", "missing_pictures")
+        about_its_corpus = ("name", "train", "valid", "captions", "tokenised", "missing_pictures")
         values["data"] = {key: value for key, value in values.get("data", {}).items() if key not in about_its_corpus}
     values = assign(merge(values, choices), settings)
     origin = name or "--set"
@@ -34,7 +34,7 @@ def plan(
     own_folder = path.parent if path and SHIPPED not in path.parents else Path()
     data = DataConfig.parse(values.get("data", {}), f"{origin}, [data]")
     home = data_folder or (Path("data") if data.name else own_folder)
-    splits = {"train": data.train, "valid": data.valid}
+    splits = {"train": data.train, "valid": data.valid, "captions": data.captions}
     data = data.model_copy(update={split: located(files, data, home) for split, files in splits.items() if files})
     if data.train is None:
         raise DeixisError("Say what to train on: --source FILE --target FILE, -i FILE.jsonl, or a recipe with --data.")

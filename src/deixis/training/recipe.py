@@ -12,6 +12,7 @@ from deixis.corpus.text import TextForm
 from deixis.corpus.vocabulary import VocabularyConfig
 from deixis.evaluation.metrics import METRICS
 from deixis.models.model import ModelConfig
+from deixis.perception.views import Form, Layout, View
 from deixis.search.config import SearchConfig
 from deixis.training.optimiser import OptimiserConfig
 
@@ -22,13 +23,23 @@ class DataConfig(Config):
     target_language: str | None = None
     train: Files | None = None  # relative to --data; {from} and {to} stand for the languages
     valid: Files | None = None  # held out from `train` when absent
+    captions: Files | None = None  # sources with pictures and no translation, for imagination
     encoding: str = "utf-8"
     text: TextForm = "raw"  # the form that the model reads and writes
     tokenised: bool = False  # the training files are in that form already
     max_length: Count = 256  # tokens; longer training pairs are left out
     picture_encoder: str | None = None  # by default the feature store's, or else ResNet-50
+    picture_form: Form | None = None  # these two by default the feature store's too, or else the pooled output
+    picture_layer: str | None = None
+    layout: Layout | None = None  # of a feature file whose shape does not tell
     missing_pictures: Literal["error", "drop", "text"] = "error"
     skip_bad: bool = False  # take a line with an unreadable picture as one with none
+
+    @property
+    def view(self) -> View | None:
+        return (
+            View(self.picture_form or "pooled", self.picture_layer) if self.picture_form or self.picture_layer else None
+        )
 
     @field_validator("source_language", "target_language")
     @classmethod
@@ -64,6 +75,7 @@ class TrainingConfig(Config):
 class MaskingConfig(Config):
     words: tuple[str, ...] = ()  # built-in lists or files, as for `deixis audit --probe`
     rate: Share = 0.5  # the chance that a sentence has one list's words hidden, drawn anew each epoch
+    pictures: Rate = 0.0  # the chance that it is shown without its picture
 
 
 class Recipe(Config):
@@ -84,4 +96,8 @@ class Recipe(Config):
         adapters = any(getattr(stack, "adapter", 0) for stack in (self.model.encoder, self.model.decoder))
         if self.training.freeze and not (self.training.init and (adapters or self.model.fusions)):
             raise ValueError("a frozen run needs a model to start from (--init), and --adapters or a fusion to train.")
+        if self.data.captions and not self.model.has_side_task:
+            raise ValueError(
+                'only imagination learns from captions. Add it: model.fusions = [{ kind = "imagination" }]'
+            )
         return self

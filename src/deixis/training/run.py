@@ -16,7 +16,7 @@ from deixis.models.pretrained.finding import model_folder
 from deixis.training.corpus import read_corpus
 from deixis.training.loop import CHECKPOINT, WORK_FOLDER, Trainer
 from deixis.training.recipe import Recipe
-from deixis.training.start import encode_pairs, new_system, normalised, start_at_unigram, target_counts
+from deixis.training.start import encode_captions, encode_pairs, new_system, normalised, start_at_unigram, target_counts
 
 FORMAT = StoredFormat("deixis-run", 1)
 RUN, SUMMARY = "run.json", "summary.json"
@@ -25,6 +25,7 @@ _MAY_CHANGE = (
     "description",
     "data.train",
     "data.valid",
+    "data.captions",
     "training.epochs",
     "training.max_updates",
     "training.patience",
@@ -70,7 +71,8 @@ def train(
     system.model.to(place)
     if recipe.training.freeze:
         system.model.freeze()
-    trainer = Trainer(recipe, system, rows, corpus.valid, out)
+    captions = encode_captions(system, corpus.captions, recipe.data.max_length)
+    trainer = Trainer(recipe, system, rows, corpus.valid, out, captions)
 
     with working_in(out):  # only now, with every input checked, is anything written or removed
         if not resuming:

@@ -1,6 +1,7 @@
 """The order in which training sees its data."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -14,9 +15,11 @@ from deixis.training.recipe import Recipe
 class Schedule:
     """Which batches make up each update. It depends only on the seed, so resuming needs no record of it."""
 
-    def __init__(self, recipe: Recipe, rows: list[Encoded], stream_widths: dict[str, int]) -> None:
+    def __init__(
+        self, recipe: Recipe, rows: list[Encoded], stream_widths: dict[str, int], captions: Sequence[Encoded] = ()
+    ) -> None:
         self.rows, self.stream_widths, self.accumulate = rows, stream_widths, recipe.training.accumulate
-        self.seed, self.mask_rate = recipe.seed, recipe.masking.rate
+        self.seed, self.masking, self.captions = recipe.seed, recipe.masking, captions
         lengths = np.array([(len(row.source), 0 if row.target is None else len(row.target)) for row in rows])
 
         @lru_cache(maxsize=1)
@@ -32,9 +35,14 @@ class Schedule:
         number, position = divmod(update, self.per_epoch)
         chosen = self.epoch(number)[position * self.accumulate : (position + 1) * self.accumulate]
         random = np.random.default_rng([self.seed, number, position])
-        return [collate([self._shown(self.rows[row], random) for row in batch], self.stream_widths) for batch in chosen]
+        groups = [[self._shown(self.rows[row], random) for row in batch] for batch in chosen]
+        if self.captions:  # as many as one batch has pairs
+            groups.append([self.captions[row] for row in random.integers(len(self.captions), size=len(groups[0]))])
+        return [collate(rows, self.stream_widths) for rows in groups]
 
     def _shown(self, row: Encoded, random: np.random.Generator) -> Encoded:
-        if row.masked_sources and random.random() < self.mask_rate:
-            return replace(row, source=row.masked_sources[random.integers(len(row.masked_sources))])
+        if row.masked_sources and random.random() < self.masking.rate:
+            row = replace(row, source=row.masked_sources[random.integers(len(row.masked_sources))])
+        if self.masking.pictures and random.random() < self.masking.pictures:
+            row = replace(row, example=row.example.without(["image"]))
         return row

@@ -15,7 +15,7 @@ from deixis.corpus.text import in_form
 from deixis.corpus.vocabulary import Vocabulary, learn_vocabulary
 from deixis.models.folder import ModelInfo, System
 from deixis.models.languages import LanguageTags
-from deixis.models.model import is_addition
+from deixis.models.model import ModelConfig, is_addition
 from deixis.training.corpus import Corpus
 from deixis.training.recipe import Recipe
 
@@ -45,7 +45,7 @@ def normalised(examples: list[Example], recipe: Recipe) -> Texts:
 def new_system(recipe: Recipe, corpus: Corpus, texts: Texts, parent: System | None) -> System:
     data = recipe.data
     info = ModelInfo(
-        model=recipe.model,
+        model=_joining(recipe.model, parent.info.model) if parent else recipe.model,
         source_language=data.source_language,
         target_language=data.target_language,
         text=data.text,
@@ -65,6 +65,22 @@ def new_system(recipe: Recipe, corpus: Corpus, texts: Texts, parent: System | No
     if parent:
         _inherit(system, parent, recipe)
     return system
+
+
+def _continues(model: ModelConfig, parent: ModelConfig, index: int) -> bool:
+    """Whether a fusion is one that the parent has already."""
+    ours, theirs = model.fusions[index], parent.fusions[index : index + 1]
+    return any((one.kind, one.stream, one.site) == (ours.kind, ours.stream, ours.site) for one in theirs)
+
+
+def _joining(model: ModelConfig, parent: ModelConfig) -> ModelConfig:
+    """A new fusion is eased in. One that goes on keeps its form."""
+    fusions = list(model.fusions)
+    for index, fusion in enumerate(fusions):
+        if fusion.ease_in is None:
+            ease_in = parent.fusions[index].ease_in if _continues(model, parent, index) else True
+            fusions[index] = fusion.model_copy(update={"ease_in": ease_in})
+    return model.model_copy(update={"fusions": tuple(fusions)})
 
 
 def _learn(recipe: Recipe, texts: Texts) -> tuple[Vocabulary, Vocabulary]:
@@ -87,7 +103,8 @@ def _inherit(system: System, parent: System, recipe: Recipe) -> None:
         raise DeixisError(f"{recipe.training.init} reads {parent.info.text} text, unlike this recipe. {cure}")
     for name in sorted(ours.keys() | theirs.keys()):
         if name in ours and name in theirs and ours[name].shape == theirs[name].shape:
-            ours[name].copy_(theirs[name])
+            if not name.startswith("fusions.") or _continues(recipe.model, parent.info.model, int(name.split(".")[1])):
+                ours[name].copy_(theirs[name])
         elif not is_addition(name):
             raise DeixisError(f"{recipe.training.init} has another shape than this recipe, first at {name}. {cure}")
 
@@ -110,6 +127,17 @@ def encode_pairs(system: System, examples: list[Example], texts: Texts, max_leng
     if unfit:
         log.warning(f"{len(unfit):,} training pair(s) {problem}, and are left out. First: {unfit[0].origin}.")
     return rows
+
+
+def encode_captions(system: System, captions: list[Example], max_length: int) -> list[Encoded]:
+    rows = []
+    with progress("Encoding captions", len(captions)) as advance:
+        for caption in captions:
+            rows.append(Encoded(caption, system.source.ids(system.source.normalise(caption.source))))
+            advance(1)
+    if rows:
+        log.info(f"{len(rows):,} captions with no translation train the encoder too.")
+    return [row for row in rows if len(row.source) <= max_length + 1]
 
 
 def target_counts(rows: list[Encoded], size: int) -> Tensor:

@@ -41,7 +41,8 @@ class Updater:
         total = torch.zeros((), device=self.device)
         for batch in batches:
             loss, nll = self._loss(batch, sampled)
-            (loss / tokens).backward()
+            if loss.requires_grad:  # not so when all that can learn is idle for this batch
+                (loss / tokens).backward()
             total += nll
             for weight, working in self.copies:
                 if working.grad is not None:
@@ -52,9 +53,12 @@ class Updater:
         return float(total), tokens
 
     def _loss(self, batch: Batch, sampled: int) -> tuple[Tensor, Tensor]:
-        assert batch.target is not None
+        trace = Trace(keeps_maps=False)
+        if batch.target is None:  # captions, which only the fusions' own losses learn from
+            self.worker.encode(batch.to(self.device), trace)
+            return sum(trace.losses.values(), nothing := torch.zeros((), device=self.device)), nothing
         real = batch.target.mask.flatten().nonzero()[:, 0].to(self.device)
-        gold, trace = batch.target.values[batch.target.mask].to(self.device), Trace()
+        gold = batch.target.values[batch.target.mask].to(self.device)
         hidden = self.worker(batch.to(self.device), trace).flatten(0, 1).index_select(0, real)
         arguments = hidden, self.worker.output_weight, self.worker.output_bias, gold, self.smoothing
         loss, nll = (

@@ -9,11 +9,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from deixis.core.errors import DeixisError
 from deixis.core.example import Example
 from deixis.core.files import check_version
 from deixis.corpus.glossary import Glossary
-from deixis.translation.engine import Translation
+from deixis.translation.engine import Reading, Translation
 
 _APPLICATION, VERSION = 0x44786331, 1  # SQLite keeps both in the file's header
 
@@ -61,7 +63,9 @@ class Cache:
 
     def _key(self, example: Example, picture: str) -> bytes:
         context = [picture]
-        context += [hashlib.sha256(rows.tobytes()).hexdigest() for _, rows in sorted(example.features.items())]
+        context += [
+            hashlib.sha256(np.asarray(rows).tobytes()).hexdigest() for _, rows in sorted(example.features.items())
+        ]
         terms = list(self.glossary.find(example.source)) if self.glossary else []  # a new term costs only its own rows
         described = [self.settings, terms, example.source, example.source_context, example.target_context, context]
         return hashlib.sha256(json.dumps(described).encode()).digest()
@@ -82,4 +86,5 @@ class Cache:
 
 
 def _translation(stored: dict[str, Any]) -> Translation:
-    return Translation(alternatives=tuple(map(_translation, stored.pop("alternatives"))), **stored)
+    readings = tuple(Reading(**one | {"choices": tuple(one["choices"])}) for one in stored.pop("readings", ()))
+    return Translation(alternatives=tuple(map(_translation, stored.pop("alternatives"))), readings=readings, **stored)

@@ -1,7 +1,7 @@
 """Running one model or an ensemble over Examples whose context is already attached."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -10,13 +10,14 @@ from deixis.core.errors import DeixisError
 from deixis.core.example import Example
 from deixis.core.hardware import Result, side_by_side
 from deixis.core.report import log, progress
-from deixis.core.tensors import Batch
+from deixis.core.tensors import Batch, Stepper
 from deixis.corpus.batches import Encoded, collate, cut_by_tokens
 from deixis.corpus.verbatim import ATOM
 from deixis.models.folder import StreamInfo, System
 from deixis.search.beam import Hypothesis, Request, Symbols, search
 from deixis.search.config import SearchConfig
 from deixis.search.constraints import BannedWords
+from deixis.search.contrasted import Contrasted
 from deixis.search.ensemble import Ensemble, mean_probability
 from deixis.translation.splitting import fitting_pieces
 
@@ -25,11 +26,30 @@ _TOKENS_AT_ONCE = 8192  # source tokens times hypotheses
 
 
 @dataclass(frozen=True)
+class Reading:
+    """One way to take a word that the sentence leaves open."""
+
+    word: str
+    reading: str  # feminine, masculine, or the word's translation
+    confidence: float  # the picture's share for it among `choices`; 1 if the user set it
+    choices: tuple[str, ...]
+    chosen_by: str  # picture or user
+    applied: bool  # the translation follows it. If not, the picture was unsure or the translator could not
+
+
+@dataclass(frozen=True)
 class Translation:
     text: str
     score: float  # the log-probability divided by length ** length_penalty; 0 for empty input
     log_probability: float
     alternatives: tuple["Translation", ...] = ()  # with `nbest`: distinct, best first, this one included
+    readings: tuple[Reading, ...] = ()
+    without_context: str | None = None  # where guidance changed the translation, what it was before
+
+    def rewritten(self, change: Callable[[str], str]) -> "Translation":
+        return replace(
+            self, text=change(self.text), without_context=self.without_context and change(self.without_context)
+        )
 
 
 @dataclass(frozen=True)
@@ -54,7 +74,7 @@ class Engine:
                     "Train them on the same data with the same [vocabulary] settings."
                 )
             for name, stream in system.info.streams.items():
-                if self.streams.setdefault(name, stream) != stream:
+                if name in system.info.model.read_streams and self.streams.setdefault(name, stream) != stream:
                     raise DeixisError(f"Model {number} reads other {name} features than an earlier model does.")
 
     def translate(
@@ -67,15 +87,19 @@ class Engine:
             prefix = self.target.normalise(prefixes[index] or "") if prefixes else ""
             if unknown := [word for word in prefix.split() if self._is_unknown(word)]:
                 raise DeixisError(f"{example.origin}: the prefix holds '{unknown[0]}', a word this model lacks.")
-            for piece in fitting_pieces(example.source, self.source, self.max_length):
-                rows.append(Encoded(example, self.source.ids(piece)))
-                forced = self.target.vocabulary.encode(prefix)
-                limit = len(forced) + int(config.max_length_ratio * (len(rows[-1].source) - len(self.source.lead))) + 10
-                requests.append(Request(limit, forced, seed=len(requests)))
+            texts = fitting_pieces(example.source, self.source, self.max_length)
+            for piece in texts:
+                row, given = self._encoded(example if len(texts) == 1 else _unguided(example), piece)
+                rows.append(row)
+                forced, length = self.target.vocabulary.encode(prefix), len(self.source.vocabulary.encode(piece)) + 1
+                limit = len(forced) + int(config.max_length_ratio * length) + 10
+                requests.append(Request(limit, forced, len(requests), given))
                 owners.append(index)
                 prefix = ""
 
-        stepper = self.models[0] if len(self.models) == 1 else Ensemble(self.models)
+        stepper: Stepper = self.models[0] if len(self.models) == 1 else Ensemble(self.models)
+        if config.guidance != 1 and any(row.example.features for row in rows):
+            stepper = Contrasted(stepper, config.guidance)
         symbols = self._symbols(config)
 
         def search_batch(numbers: list[int], batch: Batch) -> list[list[Hypothesis]]:
@@ -101,12 +125,13 @@ class Engine:
         return [self._rejoin(parts, config) for parts in pieces]
 
     def score(self, examples: Sequence[Example]) -> list[Score]:
-        def score_batch(_: list[int], batch: Batch) -> list[Score]:
+        def score_batch(numbers: list[int], batch: Batch) -> list[Score]:
             assert batch.target is not None
-            log_probs = mean_probability([model.target_log_probs(batch) for model in self.models]).tolist()
-            rows = zip(log_probs, batch.target.lengths.tolist(), strict=True)
-            own = (tuple(row[len(self.target.lead) : length]) for row, length in rows)
-            return [Score(sum(one), len(one), one) for one in own]
+            firsts = torch.tensor([len(self.target.lead) + filled[number].given for number in numbers])
+            own = batch.target.mask & (torch.arange(batch.target.mask.shape[1]) >= firsts[:, None]).to(self.device)
+            log_probs = mean_probability([model.target_log_probs(batch, own)[own] for model in self.models])
+            rows = (tuple(row.tolist()) for row in log_probs.split(own.sum(1).tolist()))
+            return [Score(sum(row), len(row), row) for row in rows]
 
         filled = [self._whole(example) for example in examples if example.source or example.target]
         scores = iter(self._each("Scoring", filled, score_batch))
@@ -120,6 +145,14 @@ class Engine:
 
         rows = [self._whole(one) for one in examples or [Example("")]]
         return np.stack(self._each("Encoding", rows, embed_batch))[: len(examples)]
+
+    def annotate(self, texts: Sequence[str]) -> list[np.ndarray]:
+        """The first model's annotations [S, D] of each text."""
+
+        def annotate_batch(_: list[int], batch: Batch) -> np.ndarray:
+            return self.models[0].encode(batch)[0].values.float().cpu().numpy()
+
+        return self._each("Encoding", [Encoded(Example(text), self.source.ids(text)) for text in texts], annotate_batch)
 
     def notice_unseen(self, examples: Sequence[Example], copied: bool = False) -> None:
         """If unknown text is `copied`, only words need a notice, for they stay untranslated."""
@@ -145,13 +178,32 @@ class Engine:
         )
 
     def _whole(self, example: Example) -> Encoded:
-        source = self.source.ids(self.source.normalise(example.source))
-        target = self.target.ids(self.target.normalise(example.target or ""))
-        if max(len(source), len(target)) > MAX_SCORED_TOKENS:
+        row, given = self._encoded(example, self.source.normalise(example.source))
+        target = np.insert(self.target.ids(self.target.normalise(example.target or "")), len(self.target.lead), given)
+        if max(len(row.source), len(target)) > MAX_SCORED_TOKENS:
             raise DeixisError(
                 f"{example.origin}: over the limit of {MAX_SCORED_TOKENS:,} tokens. Split it into sentences."
             )
-        return Encoded(example, source, target)
+        return replace(row, target=target, given=len(given))
+
+    def _encoded(self, example: Example, text: str) -> tuple[Encoded, list[int]]:
+        """The row for a normalised text, and the tokens of the earlier translations that guidance gives it."""
+        if not example.is_guided:
+            return Encoded(example, self.source.ids(text)), []
+        before, given = (
+            [token for one in texts for token in side.vocabulary.encode(side.normalise(one))]
+            for side, texts in ((self.source, example.source_context), (self.target, example.target_context))
+        )
+        ids = self.source.ids(text)
+        if not given or len(before) + len(ids) > self.max_length:
+            before, given = [], []
+        encode = self.source.vocabulary.encode
+        cues = tuple(
+            (len(before) + self.source.tokens_before(text, cue.offset), encode(cue.towards), encode(cue.away_from))
+            for cue in example.cues
+        )
+        ids = np.insert(ids, len(self.source.lead), before)
+        return Encoded(replace(example, features={}), ids, cues=cues, given=len(given)), given
 
     def _each(
         self, title: str, rows: Sequence[Encoded], work: Callable[[list[int], Batch], Iterable[Result]], beam: int = 1
@@ -160,7 +212,9 @@ class Engine:
         lengths = np.array([max(len(row.source), 0 if row.target is None else len(row.target)) for row in rows])
         widths = {name: stream.width for name, stream in self.streams.items()}
         tokens = _TOKENS_AT_ONCE * max(self.batch_size // 64, 1) // beam
-        groups = cut_by_tokens(np.argsort(-lengths, kind="stable"), lengths, tokens, self.batch_size)
+        # A search goes through what its whole batch is given at little cost, so that length counts first.
+        order = np.lexsort((-lengths, np.array([-row.given if row.target is None else 0 for row in rows])))
+        groups = cut_by_tokens(order, lengths, tokens, self.batch_size)
 
         @torch.inference_mode()
         def run(numbers: np.ndarray) -> dict[int, Result]:
@@ -183,6 +237,11 @@ class Engine:
             total, length = (sum(one.log_probability for one in chosen), sum(len(one.tokens) + 1 for one in chosen))
             joined.setdefault(text, Translation(text, total / max(length, 1) ** config.length_penalty, float(total)))
         return list(joined.values())
+
+
+def _unguided(example: Example) -> Example:
+    """A line that is cut into pieces has no one place for cues or earlier sentences."""
+    return replace(example, cues=(), target_context=())
 
 
 def notice(what: str, examples: Sequence[Example]) -> None:

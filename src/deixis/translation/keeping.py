@@ -123,6 +123,8 @@ def translate_keeping(examples: Sequence[Example], finder: PinFinder, search: Se
         with quiet() if is_retry else nullcontext():
             found = search(rows, [segments[row].shown() for row in rows])
         for row, ranked in zip(rows, found, strict=True):
+            if before := ranked[0].without_context:
+                ranked = [replace(one, without_context=segments[row].restored(before)[0]) for one in ranked]
             restored = [(one, *segments[row].restored(one.text)) for one in ranked]
             best, text, faulty = min(restored, key=lambda entry: len(entry[2]))
             if not faulty:

@@ -1,7 +1,7 @@
 """Translating a file of any size, a chunk at a time."""
 
 from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from deixis.formats.base import Block
 from deixis.models.folder import model_files
 from deixis.translation.cache import Cache, file_digest
 from deixis.translation.engine import Translation
+from deixis.translation.guided.documents import Window
+from deixis.translation.guided.readings import notice_unused
 from deixis.translation.translator import Translator
 
 CHUNK = 512  # segments. Enough to batch by length, and little to lose when a job breaks
@@ -24,29 +26,45 @@ class FileJob:
     mode: str = "auto"
     features: Path | None = None
     skip_bad: bool = False
+    is_one_document: bool = False
     cache: Cache | None = None
 
-    def use_cache(self, path: Path) -> None:
+    def use_cache(self, path: Path, has_pictures: bool) -> None:
         translator, glossary = self.translator, self.choices.get("glossary")
         models = [[file_digest(file) for file in model_files(folder)] for folder in translator.folders]
         languages = translator.source_language, translator.target_language
         choices = {key: value for key, value in self.choices.items() if key != "glossary"}
-        self.cache = Cache(path, [__version__, models, languages, translator.precision, self.mode, choices], glossary)
+        settings = [__version__, models, languages, translator.precision, mode := translator.context.resolve(self.mode)]
+        guidance = [translator.context.picture_stream(self.mode)] if mode == "guided" and has_pictures else []
+        self.cache = Cache(path, [*settings, choices, *guidance], glossary)
 
     def run(
         self, blocks: Iterable[Block], total: int | None
     ) -> Generator[tuple[Block, Sequence[Translation]], None, None]:
         """Each block in order, with the translations of its examples and then of its phrases."""
-        done = 0
+        done, used = 0, set()
+        if self.translator.context.resolve(self.mode) == "guided":
+            blocks = self._with_earlier_sentences(blocks)
         with progress("Translating", total) as advance:
             for number, chunk in enumerate(self._chunks(blocks)):
                 examples = [example for block in chunk for example in (*block.examples, *block.phrases)]
-                results = iter(self._translate(examples, number))
+                found = self._translate(examples, number)
+                used |= {reading.word for one in found for reading in one.readings if reading.chosen_by == "user"}
+                results = iter(found)
                 advance(reached=(done := done + len(examples)))
                 for block in chunk:
                     yield block, [next(results) for _ in range(block.size)]
+        notice_unused(self.choices.get("readings", {}), used)
         if self.cache:
             log.info(f"{self.cache.found:,} of {done:,} segments came from {self.cache.path}.")
+
+    def _with_earlier_sentences(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """Each segment then carries all its context, so neither a chunk's end nor the cache can part them."""
+        window = Window()
+        for block in blocks:
+            filled = window.fill(replace(one, document="") if self.is_one_document else one for one in block.examples)
+            examples, phrases = ([replace(one, document=None) for one in part] for part in (filled, block.phrases))
+            yield Block(block.render, examples, phrases)
 
     def _chunks(self, blocks: Iterable[Block]) -> Iterator[list[Block]]:
         chunk, size = [], 0
@@ -70,7 +88,9 @@ class FileJob:
         elif self.cache:
             keys = self.cache.keys(examples)
         else:
-            keys = [one if one.features or one.has_document else (one.source, one.image) for one in examples]
+            keys = [
+                one if one.features or one.document else (one.source, one.image, one.source_context) for one in examples
+            ]
         known: dict[Any, Translation] = self.cache.get(keys) if self.cache else {}  # type: ignore[arg-type]
         wanted: dict[Any, Example] = {}
         for key, example in zip(keys, examples, strict=True):

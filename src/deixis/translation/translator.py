@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from PIL.Image import Image
 
 from deixis.core.errors import DeixisError, check_counts
 from deixis.core.example import Example
-from deixis.core.hardware import choose_device, choose_dtype
+from deixis.core.hardware import choose_device, choose_dtype, dtype_for
 from deixis.core.languages import base_language
 from deixis.corpus.examples import targets_of
 from deixis.corpus.glossary import Glossary, read_glossary
@@ -22,13 +21,13 @@ from deixis.models.pretrained.finding import default_model, model_folder
 from deixis.perception.attach import with_picture
 from deixis.perception.store import FeatureStore
 from deixis.translation.context import ContextReader
-from deixis.translation.engine import Engine, Score, Translation
-from deixis.translation.keeping import translate_keeping
+from deixis.translation.engine import Engine, Reading, Score, Translation
+from deixis.translation.guided.gender import GENDERS
+from deixis.translation.guided.readings import ReadingGuide, checked_readings, notice_unused
 from deixis.translation.pins import PinFinder
+from deixis.translation.pipeline import Pipeline
 
-__all__ = ["Score", "Translation", "Translator"]
-
-_LARGE = 20_000_000  # parameters. A smaller model gains too little from bfloat16 to give up exact results
+__all__ = ["Reading", "Score", "Translation", "Translator"]
 
 Folder = str | PathLike[str]
 Pictures = Sequence[str | PathLike[str] | Image | None]
@@ -38,11 +37,18 @@ Features = np.ndarray | Sequence[np.ndarray | None]
 class Translator:
     """A model or an ensemble, ready for raw text. Make one with `Translator.load`."""
 
-    def __init__(self, systems: Sequence[System], batch_size: int = 64) -> None:
+    def __init__(
+        self,
+        systems: Sequence[System],
+        batch_size: int = 64,
+        image_text_model: str | None = None,
+        precision: str = "auto",
+    ) -> None:
         self._engine = Engine(systems, batch_size)
-        self._context = ContextReader(self._engine.streams, self._engine.device)
-        self.folders: list[Path] = []
         self._search, self._is_imported = systems[0].info.search, systems[0].info.family is not None
+        self.context = ContextReader(self._engine, self._is_imported, image_text_model, precision)
+        self._guide = ReadingGuide(self._engine, lambda: self.context.matcher)
+        self.folders: list[Path] = []
         self.batch_size, self.precision = batch_size, systems[0].model.output_bias.dtype
         self.source_language, self.target_language = systems[0].source.language, systems[0].target.language
 
@@ -56,23 +62,24 @@ class Translator:
         device: str = "auto",
         precision: str = "auto",
         batch_size: int = 64,
+        image_text_model: Folder | None = None,
     ) -> "Translator":
         """Open a model folder or a pretrained translator, or several as an ensemble. Without one, `to` chooses."""
         names = [str(one) for one in ([model] if isinstance(model, str | PathLike) else model or ())]
         if batch_size < 1:
             raise DeixisError("Give a batch size of 1 or more.")
         place = choose_device(device)
-        dtype = choose_dtype(precision, place)
+        choose_dtype(precision, place)  # refused before any download
         folders = list(map(model_folder, names)) or [default_model(from_, to)]
         systems = []
         for name, folder in zip(names or folders, folders, strict=True):
             system = System.load(folder)
             systems.append(system.with_info(system.info.for_pair(from_, to, name)))
             from_, to = from_ or systems[-1].source.language, to or systems[-1].target.language
-        size = sum(parameter.numel() for system in systems for parameter in system.model.parameters())
+        dtype = dtype_for((one for system in systems for one in system.model.parameters()), precision, place)
         for system in systems:
-            system.model.to(place, torch.float32 if precision == "auto" and size < _LARGE else dtype).pack()
-        translator = cls(systems, batch_size)
+            system.model.to(place, dtype).pack()
+        translator = cls(systems, batch_size, str(image_text_model) if image_text_model else None, precision)
         translator.folders = folders
         return translator
 
@@ -90,6 +97,7 @@ class Translator:
         glossary: Mapping[str, str] | Folder | None = None,
         protect: bool = True,
         local_numbers: bool = False,
+        readings: Mapping[str, str] | None = None,
         **search: Any,
     ) -> list[Translation]:
         """One result for each text, in order. `search` overrides the model's settings, such as `beam=1`."""
@@ -97,8 +105,11 @@ class Translator:
         if not isinstance(glossary, Mapping | str | PathLike | None):
             raise DeixisError('`glossary` must be a file, or a dict such as {"dog": "Hund"}.')
         terms = read_glossary(Path(glossary)) if isinstance(glossary, str | PathLike) else Glossary(glossary or {})
+        search["readings"] = self.checked_readings(readings or {}, context)
         examples = self.read_context(examples, context)
-        return self.translate_examples(examples, prefixes, nbest, detokenize, terms, protect, local_numbers, **search)
+        found = self.translate_examples(examples, prefixes, nbest, detokenize, terms, protect, local_numbers, **search)
+        notice_unused(search["readings"], {reading.word for one in found for reading in one.readings})
+        return found
 
     def score(
         self,
@@ -123,7 +134,8 @@ class Translator:
         context: str = "auto",
     ) -> np.ndarray:
         """One float32 vector a text: Cho's summary vector, or for other models the mean annotation."""
-        return self._engine.embed(self.read_context(_examples(texts, images=images, features=features), context))
+        mode = "trained" if self.context.resolve(context) == "guided" else context  # guidance is part of the search
+        return self._engine.embed(self.read_context(_examples(texts, images=images, features=features), mode))
 
     # The rest serves deixis itself. It takes Examples, which are not public.
 
@@ -131,11 +143,30 @@ class Translator:
         self, examples: Sequence[Example], mode: str, features: Path | None = None, skip_bad: bool = False
     ) -> list[Example]:
         """Attach what the models read. The methods below expect it done."""
-        return self._context.read(examples, mode, FeatureStore.open(features) if features else None, skip_bad)
+        hints = (stream.width, stream.layout) if (stream := self.context.trained) else (None, None)
+        store = FeatureStore.open(features, *hints) if features else None
+        return self.context.read(examples, mode, store, skip_bad)
+
+    def checked_readings(self, readings: Mapping[str, str], mode: str) -> dict[str, str]:
+        if not isinstance(readings, Mapping):
+            raise DeixisError('`readings` must be a dict, such as {"cyclist": "feminine"}.')
+        checked = checked_readings(readings)
+        if checked and self.context.resolve(mode) != "guided":
+            raise DeixisError("Readings are part of guided context. Pass --context guided.")
+        if set(checked.values()) & set(GENDERS) and not self.context.is_english:
+            raise DeixisError("A gender can be set only for English words. Give the word's translation instead.")
+        return checked
 
     @property
     def streams(self) -> list[str]:
         return list(self._engine.streams)
+
+    def streams_in(self, examples: Sequence[Example]) -> list[str]:
+        """Those that the models read; or those that guidance has, if the examples were read for it."""
+        if not any(one.is_guided for one in examples):
+            return self.streams
+        has = {"image": any(one.features for one in examples), "document": any(one.source_context for one in examples)}
+        return [stream for stream, is_there in has.items() if is_there]
 
     def references(self, examples: Sequence[Example]) -> list[str]:
         """The targets in the form that the model writes."""
@@ -156,6 +187,7 @@ class Translator:
         protect: bool = True,
         local_numbers: bool = False,
         notices: bool = True,
+        readings: Mapping[str, str] | None = None,
         **search: Any,
     ) -> list[Translation]:
         if nbest is not None and nbest < 1:
@@ -165,20 +197,16 @@ class Translator:
             config = config.changed("Search", beam=1)
         config = config.changed("Search", beam=max(config.beam, nbest or 1))
         engine = self._engine
+        if search.get("guidance") not in (None, 1) and not engine.streams:
+            raise DeixisError("Guidance weighs the context that a model was trained to read, and this one has none.")
         if notices:
             engine.notice_unseen(examples, copied=protect and self._is_imported)
         starts = [prefixes] * len(examples) if prefixes is None or isinstance(prefixes, str) else list(prefixes)
-
-        def search_rows(rows: list[int], shown: list[Example]) -> list[list[Translation]]:
-            found = engine.translate(shown, config, [starts[row] for row in rows])
-            joined = engine.target.detokenise if detokenize else str
-            return [[replace(one, text=joined(one.text)) for one in ranked] for ranked in found]
-
-        results, finder = (
-            [],
-            PinFinder(engine.source, engine.target, glossary, protect, self._is_imported, local_numbers),
-        )
-        for found in translate_keeping(examples, finder, search_rows):
+        finder = PinFinder(engine.source, engine.target, glossary, protect, self._is_imported, local_numbers)
+        results = []
+        for found in Pipeline(engine, self._guide, config, finder, starts, readings or {}, detokenize).translate(
+            examples
+        ):
             distinct: dict[str, Translation] = {}
             for one in found:
                 distinct.setdefault(one.text, one)
@@ -188,8 +216,10 @@ class Translator:
 
     def score_examples(self, examples: Sequence[Example]) -> list[Score]:
         targets_of(list(examples))
-        self._engine.notice_unseen(examples)
-        return self._engine.score(examples)
+        engine = self._engine
+        engine.notice_unseen(examples)
+        finder = PinFinder(engine.source, engine.target, None, True, self._is_imported)
+        return engine.score(Pipeline(engine, self._guide, self._search, finder).as_steered(examples))
 
 
 def _examples(texts: Sequence[str], **columns: Any) -> list[Example]:

@@ -23,6 +23,7 @@ def contrast(
     features: options.Features = None,
     context: options.Context = "auto",
     no_context: options.NoContext = False,
+    image_text_model: options.ImageTextModel = None,
     skip_bad: options.SkipBad = False,
     encoding: options.Encoding = "utf-8",
     batch_size: options.BatchSize = 64,
@@ -36,7 +37,14 @@ def contrast(
 
     check_choice("rule", rule or "total", ["total", "mean"])
     translator = options.load(
-        models, threads, from_=from_, to=to, device=device, precision=precision, batch_size=batch_size
+        models,
+        threads,
+        from_=from_,
+        to=to,
+        device=device,
+        precision=precision,
+        batch_size=batch_size,
+        image_text_model=image_text_model,
     )
     from deixis.evaluation.contrast import contrast as measure
 
@@ -44,7 +52,7 @@ def contrast(
     mode = options.mode(context, no_context)
     examples = translator.read_context([item.example for item in found.items], mode, features, skip_bad)
     result = measure(translator, found.items, examples, cast(Rule, rule or found.rule))
-    result |= {"layout": found.layout, "context": mode}
+    result |= {"layout": found.layout, "context": (mode := translator.context.resolve(mode))}
     if as_json:
         print(json.dumps(result, ensure_ascii=False))
         return
@@ -74,6 +82,7 @@ def audit(
     metrics: options.Metrics = "bleu,chrf",
     seed: Annotated[int, Option(min=0, help="For the shuffle.")] = 1,
     context: options.Context = "auto",
+    image_text_model: options.ImageTextModel = None,
     skip_bad: options.SkipBad = False,
     form: options.Format = None,
     encoding: options.Encoding = "utf-8",
@@ -89,7 +98,14 @@ def audit(
     from deixis.corpus.masking import word_list
 
     translator = options.load(
-        models, threads, from_=from_, to=to, device=device, precision=precision, batch_size=batch_size
+        models,
+        threads,
+        from_=from_,
+        to=to,
+        device=device,
+        precision=precision,
+        batch_size=batch_size,
+        image_text_model=image_text_model,
     )
     from deixis.evaluation.audit import audit as run
     from deixis.evaluation.metric import Options
@@ -104,14 +120,13 @@ def audit(
         raise DeixisError(f"{name_of(files.source)} holds no sentence with a translation.")
     if mode == "none":
         raise DeixisError("An audit runs the model without context by itself. Leave out --context none.")
-    for stream in streams or ():
-        if stream not in translator.streams:
-            raise DeixisError(
-                f"This model does not read '{stream}'. It reads: {', '.join(translator.streams) or 'text alone'}."
-            )
     chosen = build_metrics(metrics.split(","), Options(**translator.metric_options()))
     lists = [word_list(name, translator.source_language, translator.target_language, encoding) for name in probes or ()]
     examples = translator.read_context(examples, mode, features, skip_bad)
+    read, mode = translator.streams_in(examples), translator.context.resolve(mode)
+    for stream in streams or ():
+        if stream not in read:
+            raise DeixisError(f"This model does not read '{stream}'. It reads: {', '.join(read) or 'text alone'}.")
     report = run(translator, examples, chosen, [Probe(words, examples) for words in lists], streams or None, seed)
     print(json.dumps(report | {"context": mode}, ensure_ascii=False) if as_json else _described(report))
 

@@ -21,9 +21,12 @@ From = Annotated[str | None, Option("--from", metavar="CODE", help="The source l
 To = Annotated[str | None, Option("--to", metavar="CODE", help="The target language, such as de.")]
 Images = Annotated[Path | None, Option(help="The folder that holds the pictures.")]
 ImageList = Annotated[Path | None, Option(help="Each line's picture, by name. A blank line has none.")]
-Features = Annotated[Path | None, Option(help="A store from `deixis extract`, or a .npy file with a row a line.")]
+Features = Annotated[Path | None, Option(help="A store from `deixis extract`, or .npy, .pth or bottom-up features.")]
 Docids = Annotated[Path | None, Option(help="Each line's document, by name.")]
-Context = Annotated[str, Option(metavar="MODE", help="auto, trained or none.")]
+Context = Annotated[str, Option(metavar="MODE", help="auto, trained, guided or none.")]
+ImageTextModel = Annotated[
+    str | None, Option(metavar="MODEL", help="What reads pictures for guided context. By default SigLIP 2.")
+]
 NoContext = Annotated[bool, Option("--no-context", help="The same as --context none.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Go on without a picture that is missing or broken.")]
 BatchSize = Annotated[int, Option(min=1, help="Sentences at once.")]
@@ -54,6 +57,4 @@ def load(models: list[str] | None, threads: int | None, **choices: Any) -> "Tran
 
 
 def mode(context: str, no_context: bool) -> str:
-    from deixis.translation.context import ContextReader
-
-    return ContextReader.resolve("none" if no_context else context)
+    return "none" if no_context else context

@@ -19,6 +19,7 @@ def score(
     docids: options.Docids = None,
     context: options.Context = "auto",
     no_context: options.NoContext = False,
+    image_text_model: options.ImageTextModel = None,
     skip_bad: options.SkipBad = False,
     form: options.Format = None,
     encoding: options.Encoding = "utf-8",
@@ -42,13 +43,20 @@ def score(
     examples = read_examples(files, encoding, form)
     targets_of(examples)
     translator = options.load(
-        models, threads, from_=from_, to=to, device=device, precision=precision, batch_size=batch_size
+        models,
+        threads,
+        from_=from_,
+        to=to,
+        device=device,
+        precision=precision,
+        batch_size=batch_size,
+        image_text_model=image_text_model,
     )
     scores = translator.score_examples(
         translator.read_context(examples, "none" if no_context else context, features, skip_bad)
     )
     if as_json:
-        mode = options.mode(context, no_context)
+        mode = translator.context.resolve(options.mode(context, no_context))
         records = ({"log_probability": one.log_probability, "tokens": one.tokens, "context": mode} for one in scores)
         write_text((json.dumps(record) + "\n" for record in records), output)
     else:

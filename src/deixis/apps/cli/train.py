@@ -32,6 +32,10 @@ def train(
     from_: options.From = None,
     to: options.To = None,
     encoder: Annotated[str | None, Option(help="The picture encoder. By default microsoft/resnet-50.")] = None,
+    layout: Annotated[
+        str | None, Option(help="channels-first or channels-last, for a feature file whose shape does not tell.")
+    ] = None,
+    captions: Annotated[Path | None, Option(help="JSON Lines of sources and pictures alone, for imagination.")] = None,
     init: Annotated[
         str | None, Option("--init", "--model", "-m", help="A model to fine-tune: a folder or a Hugging Face name.")
     ] = None,
@@ -65,7 +69,7 @@ def train(
     )
     valid_files = _given(source=valid_source, target=valid_target, image_list=valid_image_list, features=valid_features)
     if valid_source or (recipe and not source and (features or images)):  # validation shares the pictures' home
-        store = features if features and features.is_dir() else None
+        store = features if features and (features.is_dir() or features.suffix == ".tsv") else None
         valid_files = _given(images=images, features=store) | valid_files
     choices = _given(
         seed=seed,
@@ -77,6 +81,8 @@ def train(
             source_language=from_,
             target_language=to,
             picture_encoder=encoder,
+            layout=layout,
+            captions=_given(source=captions),
             encoding=encoding,
             skip_bad=skip_bad or None,
         ),
@@ -109,5 +115,6 @@ def recipes(name: Annotated[str | None, Argument(help="Print this recipe's file.
     if name:
         print(find_recipe(name).read_text(encoding="utf-8"), end="")
         return
+    width = max(map(len, shipped_recipes())) + 2
     for shipped, path in shipped_recipes().items():
-        print(f"{shipped:<20}{read_recipe(path)['description']}")
+        print(f"{shipped:<{width}}{read_recipe(path)['description']}")

@@ -3,7 +3,7 @@
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -26,6 +26,15 @@ def translate(
     docids: options.Docids = None,
     context: options.Context = "auto",
     no_context: options.NoContext = False,
+    readings: Annotated[
+        list[str] | None,
+        Option(
+            "--reading",
+            metavar="WORD=READING",
+            help="Set a word's reading: feminine, masculine, its translation, or none.",
+        ),
+    ] = None,
+    image_text_model: options.ImageTextModel = None,
     skip_bad: options.SkipBad = False,
     form: Annotated[
         str | None,
@@ -55,6 +64,9 @@ def translate(
     nbest: Annotated[int | None, Option(min=1, help="Give this many distinct translations, as JSON.")] = None,
     length_penalty: Annotated[float | None, Option(help="Higher favours longer output.")] = None,
     max_length_ratio: Annotated[float | None, Option(help="Output tokens allowed for each input token.")] = None,
+    guidance: Annotated[
+        float | None, Option(help="For a trained picture model. Above 1 it leans on the picture harder.")
+    ] = None,
     prefix: Annotated[str | None, Option(help="Start every translation with this text.")] = None,
     ban: Annotated[list[str] | None, Option(metavar="WORD", help="Never write this word or phrase.")] = None,
     no_repeat_ngram: Annotated[int | None, Option(metavar="N", help="Never repeat a run of N tokens.")] = None,
@@ -97,19 +109,27 @@ def translate(
     encoding = encoding or likely_encoding(files.source, language)
     settings = Settings(encoding, language, columns or (), image_column, images, header, line_length, reading_speed)
     given = Input(text, files, image or [], form, settings, output, as_json)
-    total, missing_picture = given.check()
+    total, pictured = given.check()
 
     translator = options.load(
-        models, threads, from_=from_, to=to, device=device, precision=precision, batch_size=batch_size
+        models,
+        threads,
+        from_=from_,
+        to=to,
+        device=device,
+        precision=precision,
+        batch_size=batch_size,
+        image_text_model=image_text_model,
     )
     from deixis.perception.attach import wanted_pictures
+    from deixis.translation.guided.readings import parse_readings
     from deixis.translation.streaming import FileJob
 
     mode = options.mode(context, no_context)
-    if "image" in translator.streams and mode != "none" and not features:
-        wanted_pictures(missing_picture, skip_bad)
+    if pictured and not features and translator.context.picture_stream(mode):
+        wanted_pictures(pictured, skip_bad)
     given.document.settings = replace(settings, language=base_language(translator.source_language or language))
-    choices = {
+    choices: dict[str, Any] = {
         "prefixes": prefix,
         "glossary": terms,
         "banned": ban or None,
@@ -127,11 +147,14 @@ def translate(
         "top_p": top_p,
         "seed": seed,
     }
-    job = FileJob(translator, choices, mode, features, skip_bad)
+    choices |= {} if guidance is None else {"guidance": guidance}
+    if readings:
+        choices["readings"] = translator.checked_readings(parse_readings(readings), mode)
+    job = FileJob(translator, choices, mode, features, skip_bad, given.is_one_document)
     if cache:
-        job.use_cache(cache)
+        job.use_cache(cache, has_pictures=bool(pictured or features or image or image_column))
     with closing(job.run(given.blocks(), total)) as results:
         if as_json:
-            json_lines(results, mode, given.is_segments, output)
+            json_lines(results, translator.context.resolve(mode), given.is_segments, output)
         else:
             given.document.write((block.render([one.text for one in found]) for block, found in results), output)

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +42,7 @@ class Input:
         # JSON Lines are a corpus, with a line out for each, unless JSON Lines are asked for or fields are named.
         rewrites = settings.columns or (written == "jsonl" and not as_json)
         self.is_segments = self.form == "lines" or (self.form == "jsonl" and not rewrites)
+        self.is_one_document = self.form not in ("lines", *_TABLES)
         self.has_columns = bool(files.image_list or files.docids or (files.images and self.is_segments))
         self.document = open_document(files.source, "lines" if self.is_segments else self.form, settings)
         name = self.document.name
@@ -69,7 +70,10 @@ class Input:
         self._held: list[Block] | None = None
 
     def check(self) -> tuple[int | None, list[Example]]:
-        """Read it all once, so that a fault is found before any work. Gives its size and any missing picture."""
+        """Read it all once, so that a fault is found before any work.
+
+        Gives its size, and a segment with a picture if it has one: the first whose picture is missing.
+        """
         if self.texts or self.files.source == STDIN or not self.files.source.is_file():
             has_counts = self.has_columns or len(self.pictures) > 1
             if self.files.source == STDIN and not (self.texts or has_counts or sys.stdin.isatty()):
@@ -77,12 +81,14 @@ class Input:
             self._held = list(self.blocks())
         total = 0
         missing: list[Example] = []
+        pictured: list[Example] = []
         with progress("Reading", None) as advance, quiet() if self._held is None else nullcontext():
             for block in self.blocks():
                 total += block.size
                 advance(block.size)
                 missing = missing or [one for one in block.examples if one.picture_is_missing]
-        return total, missing[:1]
+                pictured = pictured or [one for one in block.examples if one.has_picture]
+        return total, (missing or pictured)[:1]
 
     def blocks(self) -> Iterable[Block]:
         if self._held is not None:
@@ -119,6 +125,8 @@ def json_lines(
             for example, result in zip(block.examples, found, strict=False):
                 given = example.extra if is_segments else {"source": example.source, "origin": example.origin}
                 added = _record(result) | {"context": mode}
+                added |= {"readings": list(map(asdict, result.readings))} if result.readings else {}
+                added |= {"without_context": result.without_context} if result.without_context else {}
                 for key in sorted(given.keys() & added.keys() - replaced):
                     log.warning(f"{example.origin}: its own '{key}' is replaced in the output. Rename it to keep it.")
                     replaced.add(key)

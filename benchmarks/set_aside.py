@@ -1,0 +1,38 @@
+"""Lay out Multi30k again with 1,000 training photos set aside for probes, and without the lines of the role pictures.
+
+python benchmarks/set_aside.py DATA OUT
+"""
+
+import json
+import random
+import sys
+from pathlib import Path
+
+TASK, SET_ASIDE = Path("multi30k/data/task1"), 1000
+
+
+def lines(path: Path) -> list[str]:
+    return path.read_text(encoding="utf-8").removesuffix("\n").split("\n")
+
+
+def main(data: Path, out: Path) -> None:
+    pictures = lines(data / TASK / "image_splits/train.txt")
+    roles = {Path(json.loads(line)["image"]).name for line in lines(data / "roles/dev.jsonl")}
+    pictured = [name for name in pictures if (data / "photos" / name).exists() and name not in roles]
+    aside = set(random.Random(0).sample(pictured, SET_ASIDE))
+    for pattern in ("image_splits/{}.txt", "tok/{}.lc.norm.tok.en", "tok/{}.lc.norm.tok.de"):
+        rows = list(zip(pictures, lines(data / TASK / pattern.format("train")), strict=True))
+        splits = {name: lines(data / TASK / pattern.format(name)) for name in ("val", "test_2016_flickr")}
+        splits["train"] = [line for name, line in rows if name not in aside and name not in roles]
+        splits["aside"] = [line for name, line in rows if name in aside]
+        for name, kept in splits.items():
+            path = out / TASK / pattern.format(name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("".join(f"{line}\n" for line in kept), encoding="utf-8")
+    if not (out / "photos").exists():
+        (out / "photos").symlink_to((data / "photos").resolve())
+    print(f"{out}: {len(splits['train']):,} training lines, {len(splits['aside']):,} set aside")
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

@@ -1,0 +1,78 @@
+"""How well a text fits a picture, by an image-text model such as SigLIP 2 or CLIP."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from deixis.core.errors import DeixisError
+from deixis.core.hardware import dtype_for, side_by_side
+from deixis.core.hub import fetch_model
+from deixis.layers.packed import pack_layers
+from deixis.perception.vision_models import loading, quiet_transformers
+
+DEFAULT_IMAGE_TEXT_MODEL = "google/siglip2-base-patch16-224"
+_TEXTS_AT_ONCE, _TEXTS_KEPT = 4, 20_000
+
+
+class ImageTextModel:
+    """The text half. Pictures come as the pooled features that `load_encoder` gives for the same name."""
+
+    def __init__(self, name: str, device: torch.device, precision: str = "auto") -> None:
+        transformers = quiet_transformers()
+        folder = fetch_model(name, ["tokenizer*.json", "spiece.model", "vocab.json", "merges.txt"])
+        with loading(name, "an image-text model", DEFAULT_IMAGE_TEXT_MODEL):
+            model = transformers.AutoModel.from_pretrained(folder, dtype="auto", use_safetensors=True).eval()
+            if not (hasattr(model, "text_model") and hasattr(model, "logit_scale")):
+                raise DeixisError(f"{name} reads no text. Name an image-text model: {DEFAULT_IMAGE_TEXT_MODEL}.")
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        self.device, self.scale = device, float(model.logit_scale.detach().exp())
+        self.length, self.width = (
+            model.config.text_config.max_position_embeddings,
+            model.config.vision_config.hidden_size,
+        )
+        self.picture_projection, self.text_projection = (
+            getattr(model, name, torch.nn.Identity()).float() for name in ("visual_projection", "text_projection")
+        )
+        self.text_model = model.text_model.to(device)
+        dtype = dtype_for(self.text_model.parameters(), precision, device)
+        # The table of embeddings is most of the model. Left as it is, only the rows in use are ever read from disk.
+        for part in self.text_model.children():
+            if part is not self.text_model.embeddings:
+                pack_layers(part.to(dtype))
+        self.text_model.embeddings.register_forward_hook(lambda _module, _inputs, output: output.to(dtype))
+        self._vectors: OrderedDict[str, np.ndarray] = OrderedDict()
+
+    def learn(self, texts: Sequence[str]) -> None:
+        """Encode many texts at once, ahead of `fits`. A text costs about a third of a picture, so each is kept."""
+        while len(self._vectors) > _TEXTS_KEPT:
+            self._vectors.popitem(last=False)
+        new = [text for text in dict.fromkeys(texts) if text not in self._vectors]
+        if new:
+            ids = self.tokenizer(
+                [text.lower() for text in new],  # SigLIP was trained on lower case, padded to its full length
+                padding="max_length",
+                max_length=self.length,
+                truncation=True,
+                split_special_tokens=True,
+                return_tensors="pt",
+            ).input_ids
+            groups = ids.split(min(_TEXTS_AT_ONCE, -(-len(new) // 2)))
+            self._vectors |= zip(
+                new, np.concatenate(list(side_by_side(self._encode, groups, self.device))), strict=True
+            )
+
+    @torch.inference_mode()
+    def _encode(self, ids: torch.Tensor) -> np.ndarray:
+        pooled = self.text_model(ids.to(self.device)).pooler_output.float().cpu()
+        return F.normalize(self.text_projection(pooled)).numpy()
+
+    @torch.inference_mode()
+    def fits(self, picture: np.ndarray, texts: Sequence[str]) -> np.ndarray:
+        """A logit for each text, from a picture's features [1, width]. Only their differences have meaning."""
+        if any(text not in self._vectors for text in texts):
+            self.learn(texts)
+        vector = F.normalize(self.picture_projection(torch.from_numpy(np.array(picture, np.float32))))[0].numpy()
+        return self.scale * np.stack([self._vectors[text] for text in texts]) @ vector

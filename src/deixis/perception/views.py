@@ -1,0 +1,21 @@
+"""What is taken from a picture encoder."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Form = Literal["pooled", "grid", "posteriors"]
+Layout = Literal["channels-first", "channels-last"]  # where the width stands in a row of a feature file
+
+
+@dataclass(frozen=True)
+class View:
+    form: Form = "pooled"
+    layer: str | None = None  # a module's name; by default the encoder's own output
+
+    def of(self, encoder: str) -> str:
+        """For messages and cache keys."""
+        return encoder if self == View() else f"{encoder} ({self.form}{f' of {self.layer}' if self.layer else ''})"
+
+    @property
+    def flags(self) -> str:
+        return f" --as {self.form}" * (self.form != "pooled") + (f" --layer {self.layer}" if self.layer else "")

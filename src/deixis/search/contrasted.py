@@ -1,0 +1,26 @@
+"""Guidance: a model's prediction with its context, pushed away from its prediction without."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from deixis.core.tensors import Batch, Seq, State, Stepper
+from deixis.search.ensemble import joined, step_each
+
+
+class Contrasted:
+    """A weight of 1 is the model itself, 0 is the model without context, and more leans on the context harder."""
+
+    def __init__(self, model: Stepper, weight: float) -> None:
+        self.model, self.weight = model, weight
+
+    def start(self, batch: Batch) -> State:
+        nothing = {
+            name: Seq(seq.values[:, :1], torch.zeros_like(seq.mask[:, :1])) for name, seq in batch.context.items()
+        }
+        return joined([self.model.start(batch), self.model.start(replace(batch, context=nothing))])
+
+    def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        (seeing, blind), state = step_each([self.model, self.model], tokens, state)
+        return blind.lerp(seeing, self.weight).log_softmax(-1), state

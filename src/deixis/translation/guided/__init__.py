@@ -1,0 +1,1 @@
+"""Context for a translator that was never trained to read it."""

@@ -1,0 +1,44 @@
+"""Which of the differences between two translations context may account for."""
+
+from collections import Counter
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+
+import regex
+
+from deixis.corpus.glossary import TOKEN
+from deixis.corpus.verbatim import edited
+from deixis.translation.guided.kinship import is_form_of, words_of
+
+_SHORT = regex.compile(r"\p{L}{1,5}|['’-]")  # pronouns, articles and auxiliaries, in most languages
+_LONGEST_RUN = 3
+
+
+def with_grammar_of(draft: str, revised: str, earlier: str) -> str:
+    """The draft, with the short words and endings of `revised`, and its words that repeat the `earlier` translation."""
+    old, new, known = list(TOKEN.finditer(draft)), list(TOKEN.finditer(revised)), set(words_of(earlier))
+    old_words, new_words = [one[0] for one in old], [one[0] for one in new]
+    edits = [
+        (old[start].start(), old[end - 1].end(), revised[new[first].start() : new[last - 1].end()])
+        for kind, start, end, first, last in SequenceMatcher(None, old_words, new_words, False).get_opcodes()
+        if kind == "replace" and _is_allowed(old_words[start:end], new_words[first:last], known)
+    ]
+    text = edited(draft, edits)
+    # A word that has only moved, such as a glossary term, must not be lost or doubled on the way.
+    ours, first_counts, second_counts = Counter(TOKEN.findall(text)), Counter(old_words), Counter(new_words)
+    return text if first_counts & second_counts <= ours <= first_counts | second_counts else draft
+
+
+def _is_allowed(old: Sequence[str], new: Sequence[str], known: set[str]) -> bool:
+    if max(len(old), len(new)) > _LONGEST_RUN or not (old[0].isalpha() and new[0].isalpha()):
+        return False
+    if len(old) == len(new):
+        return all(_may_replace(before, after, known) for before, after in zip(old, new, strict=True))
+    return all(map(_SHORT.fullmatch, (*old, *new)))
+
+
+def _may_replace(before: str, after: str, known: set[str]) -> bool:
+    if _SHORT.fullmatch(before) and _SHORT.fullmatch(after):
+        return True
+    is_repeat = after in known and before not in known and len(after) > 4
+    return before.isalpha() and after.isalpha() and (is_repeat or is_form_of(before, after))

@@ -1,0 +1,40 @@
+"""Comparing words of a language that we know nothing of, by their spelling."""
+
+import os
+import unicodedata
+from collections.abc import Callable
+from functools import lru_cache
+
+import regex
+
+from deixis.core.example import Example
+from deixis.translation.engine import Translation
+
+# Rows of the input and their examples -> each one's translations, best first.
+Search = Callable[[list[int], list[Example]], list[list[Translation]]]
+TARGET_WORD = regex.compile(r"[\p{L}\p{M}]++(?:-[\p{L}\p{M}]++)*+")
+
+
+def words_of(text: str) -> list[str]:
+    return TARGET_WORD.findall(text)
+
+
+@lru_cache(1 << 16)
+def _plain(word: str) -> str:
+    return regex.sub(r"(?<=\p{Latin})\p{Mn}", "", unicodedata.normalize("NFD", word.casefold()))
+
+
+def _shared_start(first: str, second: str) -> int:
+    return len(os.path.commonprefix([_plain(first), _plain(second)]))  # noqa: RUF071 - these are no paths
+
+
+def is_form_of(first: str, second: str) -> bool:
+    """They differ only in a short ending."""
+    shared, (shorter, longer) = _shared_start(first, second), sorted((len(_plain(first)), len(_plain(second))))
+    return shared >= max(min(3, longer), shorter - 1, longer - 3)
+
+
+def is_kin(first: str, second: str) -> bool:
+    """Forms, compounds or derivatives of one word, and so no different senses."""
+    shorter, longer = sorted((_plain(first), _plain(second)), key=len)
+    return is_form_of(first, second) or _shared_start(first, second) >= 5 or (len(shorter) > 2 and shorter in longer)
