@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-DEMO := runs/demo
 
 .PHONY: install demo test lint
 
@@ -22,7 +21,4 @@ test: lint
 	$(BIN)/pytest -q
 
 demo: install
-	$(BIN)/deixis data scenes --out $(DEMO) --overwrite
-	$(BIN)/deixis train scenes/text --data $(DEMO) --out $(DEMO)/text --overwrite
-	$(BIN)/deixis train scenes/gated --data $(DEMO) --out $(DEMO)/gated --overwrite
-	@$(BIN)/python examples/demo.py $(DEMO)
+	@$(BIN)/python examples/demo.py

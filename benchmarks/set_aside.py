@@ -5,7 +5,9 @@ python benchmarks/set_aside.py DATA OUT
 
 import json
 import random
+import re
 import sys
+import tarfile
 from pathlib import Path
 
 TASK, SET_ASIDE = Path("multi30k/data/task1"), 1000
@@ -13,6 +15,16 @@ TASK, SET_ASIDE = Path("multi30k/data/task1"), 1000
 
 def lines(path: Path) -> list[str]:
     return path.read_text(encoding="utf-8").removesuffix("\n").split("\n")
+
+
+def write_captions(data: Path, out: Path, pictures: list[str]) -> None:
+    """All five English captions of each training photo, from Flickr30k Entities, without their markup."""
+    with tarfile.open(data / "flickr30k-entities/annotations.tar.xz") as archive:
+        texts = {Path(one.name).stem: archive.extractfile(one).read() for one in archive if one.name.endswith(".txt")}
+    pairs = [(name, line) for name in pictures for line in texts[Path(name).stem].decode().splitlines()]
+    captions = "".join(re.sub(r"\[/EN\S+ |\]", "", line) + "\n" for _, line in pairs)
+    (out / "captions.en").write_text(captions, encoding="utf-8")
+    (out / "captions.pictures").write_text("".join(f"{name}\n" for name, _ in pairs), encoding="utf-8")
 
 
 def main(data: Path, out: Path) -> None:
@@ -29,6 +41,7 @@ def main(data: Path, out: Path) -> None:
             path = out / TASK / pattern.format(name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text("".join(f"{line}\n" for line in kept), encoding="utf-8")
+    write_captions(data, out, [name for name in pictured if name not in aside])
     if not (out / "photos").exists():
         (out / "photos").symlink_to((data / "photos").resolve())
     print(f"{out}: {len(splits['train']):,} training lines, {len(splits['aside']):,} set aside")

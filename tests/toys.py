@@ -39,6 +39,27 @@ VARIANTS |= {  # the shapes of imported translators, with no weights to fetch
     "multi30k/t5-small": ("multi30k/tiny", {"encoder": _T5, "decoder": _T5}),
     "marian": ("multi30k/gated", {"encoder": _MARIAN, "decoder": _MARIAN}),
 }
+# Every operator that both backbones have a site for.
+OPERATORS = {
+    "gated": {"kind": "gated"},
+    "multiply": {"kind": "multiply"},
+    "concat": {"kind": "concat"},
+    "bilinear": {"kind": "bilinear", "size": 64},
+    "prepend": {"kind": "prepend"},
+    "append": {"kind": "append"},
+    "patches": {"kind": "patch_attention", "heads": 2},
+    "spatial sum": {"kind": "decoder_attention", "merge": "sum"},
+    "spatial concat": {"kind": "decoder_attention", "merge": "concat", "shared": True},
+    "spatial hierarchical": {"kind": "decoder_attention", "merge": "hierarchical"},
+    "imagination": {"kind": "imagination"},
+}
+_EASED = [one | {"ease_in": True} for one in OPERATORS.values()]
+VARIANTS |= {
+    "all on a GRU": ("multi30k/cgru", {"fusions": list(OPERATORS.values())}),
+    "all on a Transformer": ("multi30k/tiny", {"fusions": list(OPERATORS.values())}),
+    "all eased in on T5": ("multi30k/tiny", {"encoder": _T5, "decoder": _T5, "fusions": _EASED}),
+    "all eased in on Bahdanau": ("multi30k/bahdanau", {"fusions": [*_EASED, {"kind": "init", "ease_in": True}]}),
+}
 RECIPES = list(shipped_recipes() | VARIANTS)
 PICTURE_WIDTH = 7
 
@@ -50,6 +71,8 @@ def toy_recipe(name, scenes=None, **changes):
         is_transformer = values["model"][part]["kind"] == "transformer"
         values["model"][part] |= {"layers": 2, "heads": 2, "feed_forward": 24} if is_transformer else {"hidden": 12}
     values["data"] |= {"train": None, "valid": None, "tokenised": False, "picture_encoder": "pixels"}
+    if values["data"].get("picture_form") == "posteriors":  # which pixels lack
+        del values["data"]["picture_form"]
     if scenes:
         values["data"] |= {"train": {"source": scenes / "small.jsonl"}, "valid": {"source": scenes / "few.jsonl"}}
     small = {
@@ -80,8 +103,8 @@ def random_batch(size=11, lengths=((5, 4), (2, 6), (7, 1)), seed=0):
         mask = torch.arange(max(counts)) < torch.tensor(counts)[:, None]
         return Seq(torch.randint(size, mask.shape, generator=generator).masked_fill(~mask, 9999), mask)
 
-    present = (torch.arange(len(lengths)) != 1)[:, None]
-    pictures = torch.randn(len(lengths), 1, PICTURE_WIDTH, generator=generator)
+    present = torch.arange(4) < torch.tensor([4, 0, 2])[: len(lengths), None]
+    pictures = torch.randn(len(lengths), 4, PICTURE_WIDTH, generator=generator)
     sources, targets = zip(*lengths, strict=True)
     return Batch(
         ids(sources), ids(targets), {"image": Seq(pictures.masked_fill(~present[..., None], torch.nan), present)}

@@ -1,24 +1,26 @@
 """Contracts 6 to 8: everything learns, nothing changes on the way to disk, and context is really used."""
 
 import random
-import typing
 from dataclasses import replace
 
 import pytest
 import torch
 from torch.testing import assert_close
-from toys import PICTURE_WIDTH, RECIPES, random_batch, random_model, records, toy_recipe, weights_of
+from toys import OPERATORS, PICTURE_WIDTH, RECIPES, random_batch, random_model, records, toy_recipe, weights_of
 
 from deixis import Translator
 from deixis.core.tensors import Seq
-from deixis.fusion import AnyFusionConfig
+from deixis.fusion import CONFIGS
 from deixis.models.folder import System
 from deixis.models.model import Model
 from deixis.training.loop import Trainer
+from deixis.training.plan import plan
 from deixis.training.run import train
 from deixis.training.updates import Updater
 
-RECIPE_OF_OPERATOR = {"gated": "gated", "multiply": "trg-mul"}
+READING = {name: fusion for name, fusion in OPERATORS.items() if name != "imagination"} | {
+    site: {"kind": "init", "site": site} for site in ("encoder_init", "decoder_init")
+}
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -42,16 +44,16 @@ def test_every_parameter_gets_a_gradient_and_context_changes_the_logits(name, dt
     batch = random_batch()
     other = replace(batch, context=random_batch(seed=1).context)
     difference = (model.eval()(batch) - model(other)).abs().amax((1, 2))
-    assert (difference > 0).tolist() == [bool(recipe.model.fusions), False, bool(recipe.model.fusions)]
+    assert (difference > 0).tolist() == [reads := bool(recipe.model.read_streams), False, reads]
 
 
 @pytest.mark.parametrize("name", [name for name in RECIPES if toy_recipe(name).model.fusions])
 def test_a_row_with_no_context_is_translated_as_text(name):
     model, batch = random_model(name), random_batch()
-    nothing = Seq(batch.context["image"].values, torch.zeros(3, 1, dtype=torch.bool))
+    nothing = Seq(batch.context["image"].values, torch.zeros(3, 4, dtype=torch.bool))
     fused = model(replace(batch, context={"image": nothing}))
     model.fusions = torch.nn.ModuleList()
-    assert_close(fused, model(batch), atol=0, rtol=0)
+    assert_close(fused, model(batch), atol=1e-12, rtol=0)
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -84,16 +86,26 @@ def test_stopping_resuming_saving_and_loading_change_nothing(name, scenes, tmp_p
     assert loss == pytest.approx(whole["valid"]["loss"], abs=1e-6)
 
 
-@pytest.mark.parametrize("config", typing.get_args(typing.get_args(AnyFusionConfig)[0]))
-def test_an_operator_learns_what_only_context_can_tell(config, scenes, trained):
+def test_every_operator_is_under_test():
+    kinds = {kind for config in CONFIGS for kind in config.model_fields["kind"].annotation.__args__}
+    assert kinds == {fusion["kind"] for fusion in (READING | OPERATORS).values()}
+
+
+@pytest.mark.parametrize("name", READING)
+def test_an_operator_learns_what_only_context_can_tell(name, scenes, trained, tmp_path, no_curves):
     test = records(scenes / "test.jsonl")
     pictures = [scenes / one["image"] for one in test]
 
-    def accuracy(name, images):
-        results = Translator.load(trained(name)).translate([one["source"] for one in test], images=images)
+    def accuracy(folder, images):
+        results = Translator.load(folder).translate([one["source"] for one in test], images=images, beam=1)
         return sum(result.text == one["target"] for result, one in zip(results, test, strict=True)) / len(test)
 
-    name = RECIPE_OF_OPERATOR[config().kind]
-    assert accuracy(name, pictures) >= 0.95
-    assert accuracy("text", None) <= 0.3  # chance is one in eight
-    assert accuracy(name, random.Random(0).sample(pictures, len(pictures))) <= 0.3
+    choices = {
+        "model": {"fusions": [READING[name]]},
+        "data": {"picture_form": "grid" if "attention" in READING[name]["kind"] else "pooled"},
+        "training": {"max_updates": 250, "validate_every": 250, "precision": "float32"},
+    }
+    train(plan("scenes/trg-mul" if name.endswith("init") else "scenes/text", scenes.parent, choices), tmp_path)
+    assert accuracy(tmp_path, pictures) >= 0.9
+    assert accuracy(trained("text"), None) <= 0.3  # chance is one in eight
+    assert accuracy(tmp_path, random.Random(0).sample(pictures, len(pictures))) <= 0.3

@@ -89,3 +89,25 @@ def test_a_model_can_be_tested_as_it_is(experiment, trained):
     run = experiment("out", "--json", text=FILE[: FILE.index("systems")] + f"systems = [{system}]")
     (row,) = json.loads(run.out)
     assert (row["epochs"], row["bleu"]["score"]) == (0, pytest.approx(100)) and "Training" not in run.err
+
+
+def test_systems_start_from_a_shared_one_and_are_tested_against_their_own_baseline(experiment, tmp_path):
+    systems = """
+    systems = [
+        { name = "shared", recipe = "scenes/text", seeds = [1], test = false },
+        { name = "first", recipe = "scenes/gated", seeds = [1] },
+        { name = "text", recipe = "scenes/text", seeds = [1], start_from = "shared" },
+        { name = "gated", recipe = "scenes/gated", seeds = [1], start_from = "shared", baseline = "text" },
+    ]"""
+    words = write(tmp_path / "things.txt", ["ball = Ball", "tent = Zelt", "box = Kiste"])
+    text = f'probes = ["{words.name}"]' + FILE[: FILE.index("systems")] + systems
+    rows = json.loads(experiment("out", "--json", "--jobs", 1, text=text).out)
+    assert [(row["system"], row["baseline"]) for row in rows] == [("first", None), ("text", "first"), ("gated", "text")]
+    for measure in ("chrf", "things recovered"):
+        assert rows[2][measure]["difference"] == pytest.approx(rows[2][measure]["score"] - rows[1][measure]["score"])
+    stored = json.loads((tmp_path / "out/gated/en-de/seed1/training/run.json").read_text())
+    assert stored["recipe"]["training"]["init"].endswith("out/shared/en-de/seed1")
+    assert (
+        "Did you mean 'shared'"
+        in experiment("other", text=text.replace('from = "shared"', 'from = "shard"'), code=2).err
+    )

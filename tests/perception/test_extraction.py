@@ -76,7 +76,7 @@ def test_an_interrupted_extraction_goes_on_where_it_stopped(deixis, pictures, tm
 
     def fail_once(self, prepared):
         sizes.append(len(prepared))
-        if len(sizes) == 2:
+        if len(sizes) == 3:
             raise OSError("power cut")
         return encode(self, prepared)
 
@@ -87,7 +87,7 @@ def test_an_interrupted_extraction_goes_on_where_it_stopped(deixis, pictures, tm
         FeatureStore.open(tmp_path / "broken")
     assert "--resume" in deixis(*command, tmp_path / "broken", code=2).err
     deixis(*command, tmp_path / "broken", "--resume")
-    assert sizes == [8, 4, 4]
+    assert sizes == [4, 4, 4, 4]
     assert np.array_equal(FeatureStore.open(tmp_path / "broken").values, FeatureStore.open(tmp_path / "whole").values)
 
 
@@ -124,7 +124,7 @@ def test_every_way_to_give_pictures_gives_the_same_translations(deixis, scenes, 
         (np.zeros((3, 432)), "has 2 entries but"),
         (np.zeros((2, 5)), "width 5, but the model reads 432"),
         (np.array([[0.0], [np.nan]]).repeat(432, 1), "row 2: holds NaN"),
-        (np.zeros((2, 4, 4, 4)), "one floating-point vector a line"),
+        (np.zeros((2, 4, 4, 4, 4)), "a row for each line"),
     ],
 )
 def test_wrong_features_are_refused(values, message, deixis, trained, tmp_path):
@@ -147,3 +147,35 @@ def test_an_encoder_that_cannot_be_fetched_says_what_to_do(deixis, pictures, tmp
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     error = deixis("extract", pictures, "--encoder", "nobody/nothing", "--out", tmp_path / "store", code=2).err
     assert "hf download nobody/nothing" in error
+
+
+def test_one_pass_gives_any_layers_grid_and_the_posteriors(deixis, pictures, tmp_path):
+    model, processor, _ = resnet()
+    for norm in (one for one in model.modules() if isinstance(one, torch.nn.BatchNorm2d)):
+        norm.running_mean.normal_()
+        norm.running_var.uniform_(0.5, 2)
+    model.eval().save_pretrained(tmp_path / "encoder")
+    processor.save_pretrained(tmp_path / "encoder")
+    views = {"a": ("grid", "encoder.stages.0"), "b": ("pooled", "encoder.stages.0"), "c": ("posteriors", "")}
+    flags = [
+        flag for out, (form, layer) in views.items() for flag in ("-o", tmp_path / out, "--as", form, "--layer", layer)
+    ]
+    command = ("extract", pictures, "--encoder", tmp_path / "encoder")
+    assert "positions of width 8" in deixis(*command, *flags).out
+    grid, pooled, posteriors = (FeatureStore.open(tmp_path / out) for out in views)
+    with torch.no_grad():
+        inputs = processor([Image.open(pictures / name) for name in grid.names], return_tensors="pt")
+        output = model(**inputs, output_hidden_states=True)
+    expected = output.hidden_states[1].flatten(2).mT
+    for store, values in ((grid, expected), (pooled, expected.mean(1)), (posteriors, output.logits.softmax(1))):
+        np.testing.assert_allclose(store.values.squeeze(), values, atol=3e-3, rtol=3e-3)
+    error = deixis(*command, "-o", tmp_path / "d", "--layer", "encoder.stage.1", code=2).err
+    assert "Did you mean 'encoder.stages.1'" in error
+
+
+def test_a_model_with_no_classes_gives_no_posteriors(deixis, pictures, tmp_path):
+    model, processor, _ = siglip()
+    model.save_pretrained(tmp_path / "encoder")
+    processor.save_pretrained(tmp_path / "encoder")
+    command = ("extract", pictures, "--encoder", tmp_path / "encoder", "--as", "posteriors", "-o", tmp_path / "store")
+    assert "no classes" in deixis(*command, code=2).err

@@ -2,19 +2,21 @@
 
 import math
 from collections import defaultdict
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from deixis.core.config import Config, Count, Natural, NonNegative, Positive, Rate, Share
 from deixis.core.hardware import choose_dtype
-from deixis.models.model import Model
+from deixis.models.model import Model, is_addition
 
 
 class OptimiserConfig(Config):
     kind: Literal["muon", "adamw"] = "muon"
     learning_rate: Positive = 0.005
+    backbone_share: Annotated[float, Field(gt=0, le=1)] = 1.0  # of that rate, for all but fusions and adapters
     weight_decay: NonNegative = 0.1  # on matrices only
     betas: tuple[Rate, Rate] = (0.9, 0.98)
     momentum: Rate = 0.95  # Muon's
@@ -78,31 +80,37 @@ class Muon(torch.optim.Optimizer):
                 matrix.add_(update, alpha=-group["lr"] * self.config.step_size * columns**0.5)
 
 
-class Optimiser:
+def _parts(parameters: list[Tensor], embeddings: set[Tensor], config: OptimiserConfig) -> list[torch.optim.Optimizer]:
     """Muon for the layers' matrices, if chosen, and AdamW for everything else."""
+    muon, decayed, plain = [], [], []
+    for parameter in parameters:
+        if parameter.dim() != 2 or min(parameter.shape) == 1:
+            plain.append(parameter)
+        elif config.kind == "muon" and parameter not in embeddings:
+            muon.append(parameter)
+        else:
+            decayed.append(parameter)
+    groups = [{"params": decayed, "weight_decay": config.weight_decay}, {"params": plain, "weight_decay": 0}]
+    return [torch.optim.AdamW(groups, betas=config.betas, fused=True), *([Muon(muon, config)] if muon else [])]
 
+
+class Optimiser:
     def __init__(self, model: Model, config: OptimiserConfig) -> None:
         self.config, self.parameters = config, [one for one in model.parameters() if one.requires_grad]
-        embeddings = set(model.parameters(recurse=False))
-        muon: list[Tensor] = []
-        decayed, plain = [], []
-        for parameter in self.parameters:
-            if parameter.dim() != 2 or min(parameter.shape) == 1:
-                plain.append(parameter)
-            elif config.kind == "muon" and parameter not in embeddings:
-                muon.append(parameter)
-            else:
-                decayed.append(parameter)
-        groups = [{"params": decayed, "weight_decay": config.weight_decay}, {"params": plain, "weight_decay": 0}]
-        self.parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, betas=config.betas, fused=True)]
-        self.parts += [Muon(muon, config)] if muon else []
+        by_share: dict[float, list[Tensor]] = defaultdict(list)
+        for name, parameter in model.named_parameters():
+            if parameter.requires_grad:
+                by_share[1.0 if is_addition(name) else config.backbone_share].append(parameter)
+        embeddings: set[Tensor] = set(model.parameters(recurse=False))
+        shared = [(share, part) for share, group in by_share.items() for part in _parts(group, embeddings, config)]
+        self.shares, self.parts = [share for share, _ in shared], [part for _, part in shared]
 
     def step(self, rate: float) -> None:
         if self.config.clip_norm:
             torch.nn.utils.clip_grad_norm_(self.parameters, self.config.clip_norm, foreach=True)
-        for part in self.parts:
+        for share, part in zip(self.shares, self.parts, strict=True):
             for group in part.param_groups:
-                group["lr"] = rate
+                group["lr"] = rate * share
             part.step()
             part.zero_grad()
 

@@ -18,11 +18,13 @@ def with_grammar_of(draft: str, revised: str, earlier: str) -> str:
     """The draft, with the short words and endings of `revised`, and its words that repeat the `earlier` translation."""
     old, new, known = list(TOKEN.finditer(draft)), list(TOKEN.finditer(revised)), set(words_of(earlier))
     old_words, new_words = [one[0] for one in old], [one[0] for one in new]
-    edits = [
-        (old[start].start(), old[end - 1].end(), revised[new[first].start() : new[last - 1].end()])
-        for kind, start, end, first, last in SequenceMatcher(None, old_words, new_words, False).get_opcodes()
-        if kind == "replace" and _is_allowed(old_words[start:end], new_words[first:last], known)
-    ]
+    edits = []
+    for kind, start, end, first, last in SequenceMatcher(None, old_words, new_words, False).get_opcodes():
+        if kind == "replace" and _is_allowed(old_words[start:end], new_words[first:last], known):
+            stops = old[end - 1].end(), new[last - 1].end()
+            if not (old_words[end - 1] + new_words[last - 1]).isalpha() and end < len(old):
+                stops = old[end].start(), new[last].start()  # "C'est" has no space where "Elle est" has one
+            edits.append((old[start].start(), stops[0], revised[new[first].start() : stops[1]]))
     text = edited(draft, edits)
     # A word that has only moved, such as a glossary term, must not be lost or doubled on the way.
     ours, first_counts, second_counts = Counter(TOKEN.findall(text)), Counter(old_words), Counter(new_words)
