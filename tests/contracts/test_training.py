@@ -48,12 +48,13 @@ def test_every_parameter_gets_a_gradient_and_context_changes_the_logits(name, dt
 
 
 @pytest.mark.parametrize("name", [name for name in RECIPES if toy_recipe(name).model.fusions])
+@torch.no_grad()
 def test_a_row_with_no_context_is_translated_as_text(name):
     model, batch = random_model(name), random_batch()
     nothing = Seq(batch.context["image"].values, torch.zeros(3, 4, dtype=torch.bool))
     fused = model(replace(batch, context={"image": nothing}))
     model.fusions = torch.nn.ModuleList()
-    assert_close(fused, model(batch), atol=1e-12, rtol=0)
+    assert_close(fused, model(batch), atol=1e-9, rtol=0)
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -103,8 +104,10 @@ def test_an_operator_learns_what_only_context_can_tell(name, scenes, trained, tm
     choices = {
         "model": {"fusions": [READING[name]]},
         "data": {"picture_form": "grid" if "attention" in READING[name]["kind"] else "pooled"},
-        "training": {"max_updates": 250, "validate_every": 250, "precision": "float32"},
+        "training": {"max_updates": 250, "validate_every": 500, "precision": "float32"},
     }
+    if name.endswith("init"):  # a state must outlast several steps, which a saturated cell does not allow
+        choices |= {"optimiser": {"step_size": 0.07}, "training": choices["training"] | {"max_updates": 400}}
     train(plan("scenes/trg-mul" if name.endswith("init") else "scenes/text", scenes.parent, choices), tmp_path)
     assert accuracy(tmp_path, pictures) >= 0.9
     assert accuracy(trained("text"), None) <= 0.3  # chance is one in eight

@@ -79,7 +79,7 @@ def test_every_stream_is_audited_alike(stream, looks):
         return seen[0] if seen and looks else "?"
 
     model = SimpleNamespace(
-        streams=[stream],
+        streams_in=lambda _: [stream],
         references=lambda examples: [one.target for one in examples],
         translate_examples=lambda examples, notices: [SimpleNamespace(text=read(one)) for one in examples],
         score_examples=lambda examples: [Score(-1.0 * (read(one) != one.target), 1) for one in examples],
