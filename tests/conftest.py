@@ -8,6 +8,7 @@ import pytest
 import torch
 from foreign_models import build_foreign
 from hypothesis import settings
+from servers import running
 from toys import records, write
 
 from deixis.apps.cli import main
@@ -76,3 +77,24 @@ def deixis(capsys, monkeypatch):
         return SimpleNamespace(out=out, err=err, lines=out.splitlines())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def looking(scenes, tmp_path_factory):
+    """A scenes model that attends to a grid of tiles."""
+    folder, training = (
+        tmp_path_factory.mktemp("looking"),
+        {"max_updates": 250, "validate_every": 250, "precision": "float32"},
+    )
+    choices = {
+        "model": {"fusions": [{"kind": "decoder_attention", "merge": "hierarchical"}]},
+        "data": {"picture_form": "grid"},
+    }
+    train(plan("scenes/text", scenes.parent, choices | {"training": training}), folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def server(looking):
+    with running("serve", "-m", looking, "--precision", "float32") as started:
+        yield started

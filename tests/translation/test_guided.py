@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 import torch
@@ -28,15 +29,15 @@ LINES = [f"The dog runs {'quickly ' * (number % 3)}in it {'hat ' * (number // 3)
 @torch.no_grad()
 def test_given_tokens_are_read_but_not_scored_counted_or_returned(name):
     model, batch, givens = random_model(name), random_batch(), [[4, 5, 6, 7], [8], [9, 4]]
-    requests = [Request(3, given=given) for given in givens]
+    requests = [Request(3, given=before) for before in givens]
     found = search(model, batch, requests, Symbols(1, 2, [1]), SearchConfig(beam=3))
     targets = Seq.pad(
-        [torch.tensor([*given, *ranked[0].tokens, 2]).numpy() for given, ranked in zip(givens, found, strict=True)]
+        [torch.tensor([*before, *ranked[0].tokens, 2]).numpy() for before, ranked in zip(givens, found, strict=True)]
     )
     forced = model.target_log_probs(replace(batch, target=targets))
-    for given, (best, *_), row in zip(givens, found, forced, strict=True):
+    for before, (best, *_), row in zip(givens, found, forced, strict=True):
         assert 1 <= len(best.tokens) <= 3
-        assert best.log_probability == pytest.approx(float(row[len(given) :].sum()), abs=1e-5)
+        assert best.log_probability == pytest.approx(float(row[len(before) :].sum()), abs=1e-5)
         assert best.score == pytest.approx(best.log_probability / (len(best.tokens) + 1))
 
 
@@ -122,7 +123,7 @@ def test_every_kind_of_document_gives_context_across_chunks(form, deixis, foreig
     )
     results = list(map(json.loads, deixis(*command).lines))
     assert [one["context"] for one in results] == ["guided"] * 9
-    assert contexts == list(zip(LINES, LINES[1:], strict=False))
+    assert contexts == list(pairwise(LINES))
     contexts.clear()
     deixis(*command, "--no-context")
     assert not contexts

@@ -95,7 +95,7 @@ class TransformerDecoder(Decoder):
         earlier = x.new_ones(x.shape[1], x.shape[1], dtype=torch.bool).tril()
         for index, layer in enumerate(self.layers):
             x = layer.self_attention(x, earlier, bias)
-            x = layer.finish(x, state, index, merge, trace if layer is self.layers[-1] else None)
+            x = layer.finish(x, state, index, merge, trace)
         return self.norm(x)
 
     def step(self, embedded: Tensor, state: State, merge: Merge) -> tuple[Tensor, State]:

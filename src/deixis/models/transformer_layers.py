@@ -93,7 +93,7 @@ class SourceAttention(Sublayer, MultiHead):
         queries, source = self.read(x), (state.fixed[f"keys.{layer}"], state.fixed[f"values.{layer}"])
         context, weights = self.consult(queries, source, state.fixed["mask"], bool(trace and trace.keeps_maps))
         if trace and weights is not None:
-            trace.maps["source"] = weights
+            trace.maps["source"] = (layer * trace.maps.get("source", 0) + weights) / (layer + 1)  # the layers' mean
         return self.add_projected(x, merge(layer, queries, context))
 
 

@@ -25,6 +25,9 @@ class PictureEncoder(Protocol):
     def encode(self, prepared: Sequence[Any]) -> list[np.ndarray]:
         """For each of its views, [N, positions, width]. All but a grid have one position."""
 
+    def extent(self, size: tuple[int, int]) -> list[float]:
+        """The part of a picture of this size that it sees: x1, y1, x2, y2, in fractions."""
+
 
 class PixelEncoder:
     """A 12 x 12 thumbnail: whole, or as a grid of 3 x 3 tiles. It needs no download, and is enough for drawings."""
@@ -38,6 +41,9 @@ class PixelEncoder:
 
     def prepare(self, picture: Image.Image) -> np.ndarray:
         return 1 - np.asarray(picture.resize((12, 12), Image.Resampling.BOX), np.float32) / 255
+
+    def extent(self, size: tuple[int, int]) -> list[float]:
+        return [0, 0, 1, 1]
 
     def encode(self, prepared: Sequence[np.ndarray]) -> list[np.ndarray]:
         pixels = np.stack(prepared)

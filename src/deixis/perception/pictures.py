@@ -1,7 +1,10 @@
 """Opening a picture as a person sees it."""
 
+import base64
+import io
 import warnings
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -23,23 +26,35 @@ _UPRIGHT = {
 }
 
 
-def open_picture(picture: Path | Image.Image) -> Image.Image:
+def open_picture(
+    picture: Path | Image.Image | BinaryIO, name: str | None = None, limit: int = MAX_PIXELS
+) -> Image.Image:
     """An upright 8-bit RGB picture, with transparency shown on white."""
-    too_large = DeixisError(f"{picture} is over the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down.")
+    too_large = DeixisError(f"{name or picture} is over the limit of {limit // 10**6} megapixels. Scale it down.")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Pillow warns of size and of broken EXIF; both are handled
             if isinstance(picture, Image.Image):
                 return _as_seen(picture)
             Image.init()
-            with Image.open(picture, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
-                if image.width * image.height > MAX_PIXELS:
+            with Image.open(picture, formats=[form for form in _FORMATS if form in Image.OPEN]) as image:
+                if image.width * image.height > limit:
                     raise too_large
                 return _as_seen(image)
     except Image.DecompressionBombError:
         raise too_large from None
     except (OSError, ValueError, SyntaxError) as error:
-        raise DeixisError(f"{picture} cannot be read as a picture ({error}). Replace the file.") from error
+        reason = "it is in no known format" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise DeixisError(f"{name or picture} cannot be read as a picture ({reason}). Replace the file.") from error
+
+
+def as_data_uri(picture: Path | Image.Image, side: int = 720) -> str:
+    """A JPEG for a page, with none of the original's metadata."""
+    small, content = open_picture(picture), io.BytesIO()
+    small.thumbnail((side, side))
+    small.info.clear()
+    small.save(content, "JPEG", quality=85)
+    return "data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode()
 
 
 def _as_seen(image: Image.Image) -> Image.Image:

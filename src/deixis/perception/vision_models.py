@@ -91,6 +91,19 @@ class HuggingFaceEncoder:
             inputs["attention_mask"] = inputs.pop("pixel_attention_mask")
         return inputs
 
+    def extent(self, size: tuple[int, int]) -> list[float]:
+        """Processors crop in many ways. A picture whose colours are its coordinates shows what this one does."""
+        across = Image.linear_gradient("L").transpose(Image.Transpose.TRANSPOSE).resize(size)
+        ramp = Image.merge("RGB", [across, Image.linear_gradient("L").resize(size), across])
+        black, white, seen = (
+            self.prepare(one)["pixel_values"][0]
+            for one in (Image.new("RGB", size), Image.new("RGB", size, "white"), ramp)
+        )
+        if seen.dim() != 3:  # cut into patches already, which is done without cropping
+            return [0, 0, 1, 1]
+        shares = ((seen - black) / (white - black).clamp(min=1e-6)).clamp(0, 1)[:2]
+        return [*shares.amin((1, 2)).tolist(), *shares.amax((1, 2)).tolist()]
+
     @torch.inference_mode()
     def encode(self, prepared: Sequence[Pixels]) -> list[np.ndarray]:
         if len({one["pixel_values"].shape for one in prepared}) > 1:  # an encoder that keeps aspect ratios

@@ -2,22 +2,19 @@
 
 import hashlib
 import json
-import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from deixis.core.errors import DeixisError
+from deixis.core.database import Database
 from deixis.core.example import Example
-from deixis.core.files import check_version
 from deixis.corpus.glossary import Glossary
 from deixis.translation.engine import Reading, Translation
 
-_APPLICATION, VERSION = 0x44786331, 1  # SQLite keeps both in the file's header
+_APPLICATION, VERSION = 0x44786331, 1
 
 
 def file_digest(path: Path) -> str:
@@ -31,29 +28,11 @@ class Cache:
         self.path, self.settings, self.found = path, json.dumps(settings, sort_keys=True, default=str), 0
         self.glossary = glossary
         path.parent.mkdir(parents=True, exist_ok=True)
-        with self._opened() as database:
-            database.execute("BEGIN IMMEDIATE")
-            application, version, tables = database.execute(
-                "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-            ).fetchone()
-            if not tables:
-                database.execute(f"PRAGMA application_id = {_APPLICATION}")
-                database.execute(f"PRAGMA user_version = {VERSION}")
-                database.execute("CREATE TABLE translations (key BLOB PRIMARY KEY, result TEXT) WITHOUT ROWID")
-            elif application != _APPLICATION:
-                raise DeixisError(f"{path} is another program's database. Name a new file with --cache.")
-            else:
-                check_version(path, version, VERSION)
-
-    @contextmanager
-    def _opened(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
-                yield database
-        except sqlite3.Error as error:
-            raise DeixisError(
-                f"{self.path} cannot serve as a cache ({error}). Name a new file with --cache."
-            ) from error
+        self._database = Database(path, _APPLICATION, VERSION, "a cache", "--cache")
+        with self._database.opened() as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            if self._database.is_new(connection):
+                self._database.create(connection, ["translations (key BLOB PRIMARY KEY, result TEXT) WITHOUT ROWID"])
 
     def keys(self, examples: Sequence[Example]) -> list[bytes]:
         """A picture counts by its content, so one that is replaced under the same name is seen."""
@@ -71,7 +50,7 @@ class Cache:
         return hashlib.sha256(json.dumps(described).encode()).digest()
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, Translation]:
-        with self._opened() as database:
+        with self._database.opened() as database:
             rows = {
                 key: database.execute("SELECT result FROM translations WHERE key = ?", (key,)).fetchone()
                 for key in keys
@@ -80,7 +59,7 @@ class Cache:
         return {key: _translation(json.loads(row[0])) for key, row in rows.items() if row}
 
     def put(self, results: Mapping[bytes, Translation]) -> None:
-        with self._opened() as database:
+        with self._database.opened() as database:
             rows = [(key, json.dumps(asdict(result), ensure_ascii=False)) for key, result in results.items()]
             database.executemany("INSERT OR REPLACE INTO translations VALUES (?, ?)", rows)
 

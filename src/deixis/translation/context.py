@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -29,14 +28,26 @@ class ContextReader:
         self.image_text_model = encoder_name(image_text_model or DEFAULT_IMAGE_TEXT_MODEL)
         self._is_chosen, self._unavailable = bool(image_text_model), ""
         self._encoders: dict[StreamInfo, PictureEncoder] = {}
+        self._matchers: dict[str, ImageTextModel] = {}
+
+    def share(self, other: "ContextReader") -> None:
+        """Use the other's picture models, whichever of the two comes to load them."""
+        self.image_text_model, self._is_chosen, self.precision = (
+            other.image_text_model,
+            other._is_chosen,
+            other.precision,
+        )
+        self._encoders, self._matchers = other._encoders, other._matchers
 
     def resolve(self, mode: str) -> str:
         check_choice("context mode", mode, MODES)
         return self.default if mode == "auto" else mode
 
-    @cached_property
+    @property
     def matcher(self) -> ImageTextModel:
-        return ImageTextModel(self.image_text_model, self.device, self.precision)
+        if (name := self.image_text_model) not in self._matchers:
+            self._matchers[name] = ImageTextModel(name, self.device, self.precision)
+        return self._matchers[name]
 
     def picture_stream(self, mode: str) -> StreamInfo | None:
         """The features that pictures are turned into; None if they are of no use. Guidance loads its model now."""
@@ -80,7 +91,7 @@ class ContextReader:
             for example in examples:
                 _check_features(example, stream.width)
         if wanted := wanted_pictures(examples, skip_bad):
-            examples = attach_encoded(examples, wanted, self._encoder(stream), skip_bad)
+            examples = attach_encoded(examples, wanted, self.encoder(stream), skip_bad)
         if not is_guided and (without := [one for one in examples if one.source and not one.has_picture]):
             log.warning(
                 f"This model reads pictures, but {len(without):,} of {len(examples):,} segments have none "
@@ -94,7 +105,7 @@ class ContextReader:
             return (store.encoder, store.view) == (stream.encoder, stream.view)
         return all(one.features["image"].shape == (1, stream.width) for one in examples if "image" in one.features)
 
-    def _encoder(self, stream: StreamInfo) -> PictureEncoder:
+    def encoder(self, stream: StreamInfo) -> PictureEncoder:
         if stream.encoder is None:
             raise DeixisError(
                 "This model was trained on a feature file, so its picture encoder is unknown. "

@@ -77,6 +77,10 @@ class Engine:
                 if name in system.info.model.read_streams and self.streams.setdefault(name, stream) != stream:
                     raise DeixisError(f"Model {number} reads other {name} features than an earlier model does.")
 
+    @property
+    def stream_widths(self) -> dict[str, int]:
+        return {name: stream.width for name, stream in self.streams.items()}
+
     def translate(
         self, examples: Sequence[Example], config: SearchConfig, prefixes: Sequence[str | None] | None = None
     ) -> list[list[Translation]]:
@@ -133,7 +137,7 @@ class Engine:
             rows = (tuple(row.tolist()) for row in log_probs.split(own.sum(1).tolist()))
             return [Score(sum(row), len(row), row) for row in rows]
 
-        filled = [self._whole(example) for example in examples if example.source or example.target]
+        filled = [self.encoded_pair(example) for example in examples if example.source or example.target]
         scores = iter(self._each("Scoring", filled, score_batch))
         return [next(scores) if example.source or example.target else Score(0.0, 0) for example in examples]
 
@@ -143,7 +147,7 @@ class Engine:
         def embed_batch(_: list[int], batch: Batch) -> np.ndarray:
             return torch.cat([model.start(batch).fixed["summary"] for model in self.models], 1).float().cpu().numpy()
 
-        rows = [self._whole(one) for one in examples or [Example("")]]
+        rows = [self.encoded_pair(one) for one in examples or [Example("")]]
         return np.stack(self._each("Encoding", rows, embed_batch))[: len(examples)]
 
     def annotate(self, texts: Sequence[str]) -> list[np.ndarray]:
@@ -177,7 +181,7 @@ class Engine:
             vocabulary.start, vocabulary.end, vocabulary.never_written, banned, vocabulary.decode, self.target.lead
         )
 
-    def _whole(self, example: Example) -> Encoded:
+    def encoded_pair(self, example: Example) -> Encoded:
         row, given = self._encoded(example, self.source.normalise(example.source))
         target = np.insert(self.target.ids(self.target.normalise(example.target or "")), len(self.target.lead), given)
         if max(len(row.source), len(target)) > MAX_SCORED_TOKENS:
@@ -210,7 +214,6 @@ class Engine:
     ) -> list[Result]:
         """A result for each row, in order. `work` takes batches of like length, with their rows' numbers."""
         lengths = np.array([max(len(row.source), 0 if row.target is None else len(row.target)) for row in rows])
-        widths = {name: stream.width for name, stream in self.streams.items()}
         tokens = _TOKENS_AT_ONCE * max(self.batch_size // 64, 1) // beam
         # A search goes through what its whole batch is given at little cost, so that length counts first.
         order = np.lexsort((-lengths, np.array([-row.given if row.target is None else 0 for row in rows])))
@@ -218,7 +221,7 @@ class Engine:
 
         @torch.inference_mode()
         def run(numbers: np.ndarray) -> dict[int, Result]:
-            batch = collate([rows[number] for number in numbers], widths).to(self.device)
+            batch = collate([rows[number] for number in numbers], self.stream_widths).to(self.device)
             return dict(zip(numbers.tolist(), work(numbers.tolist(), batch), strict=True))
 
         results: dict[int, Result] = {}
@@ -246,4 +249,6 @@ def _unguided(example: Example) -> Example:
 
 def notice(what: str, examples: Sequence[Example]) -> None:
     if examples:
-        log.warning(f"{len(examples):,} segment(s) {what}. First: {examples[0].origin}.")
+        log.warning(
+            f"{len(examples):,} segment(s) {what}. First: {examples[0].origin}.", extra={"notice": (what, examples)}
+        )

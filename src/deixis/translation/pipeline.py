@@ -8,7 +8,7 @@ from deixis.core.report import quiet
 from deixis.corpus.glossary import Glossary
 from deixis.search.config import SearchConfig
 from deixis.translation.engine import Engine, Reading, Translation
-from deixis.translation.guided.documents import translate_in_context, with_drafts
+from deixis.translation.guided.documents import alone, is_revised, translate_in_context, with_drafts
 from deixis.translation.guided.gender import GENDERS
 from deixis.translation.guided.readings import LEAVE, ReadingGuide
 from deixis.translation.keeping import translate_keeping
@@ -58,6 +58,11 @@ class Pipeline:
         return [
             replace(found[owners[row]], target=one.target) if row in owners else one for row, one in steered.items()
         ]
+
+    def in_context(self, example: Example) -> Example:
+        return (
+            with_drafts([example], self._kept, self.engine)[0] if is_revised(example, self.engine) else alone(example)
+        )
 
     def _kept(self, rows: Sequence[int | None], examples: Sequence[Example]) -> list[list[Translation]]:
         joined = self.engine.target.detokenise if self.detokenize else str

@@ -44,11 +44,12 @@ class Translator:
         image_text_model: str | None = None,
         precision: str = "auto",
     ) -> None:
-        self._engine = Engine(systems, batch_size)
+        self.engine = Engine(systems, batch_size)
         self._search, self._is_imported = systems[0].info.search, systems[0].info.family is not None
-        self.context = ContextReader(self._engine, self._is_imported, image_text_model, precision)
-        self._guide = ReadingGuide(self._engine, lambda: self.context.matcher)
+        self.context = ContextReader(self.engine, self._is_imported, image_text_model, precision)
+        self._guide = ReadingGuide(self.engine, lambda: self.context.matcher)
         self.folders: list[Path] = []
+        self.unsettled = list(systems)  # as stored, with any languages still open
         self.batch_size, self.precision = batch_size, systems[0].model.output_bias.dtype
         self.source_language, self.target_language = systems[0].source.language, systems[0].target.language
 
@@ -71,16 +72,16 @@ class Translator:
         place = choose_device(device)
         choose_dtype(precision, place)  # refused before any download
         folders = list(map(model_folder, names)) or [default_model(from_, to)]
-        systems = []
+        systems, unsettled = [], []
         for name, folder in zip(names or folders, folders, strict=True):
-            system = System.load(folder)
+            unsettled.append(system := System.load(folder))
             systems.append(system.with_info(system.info.for_pair(from_, to, name)))
             from_, to = from_ or systems[-1].source.language, to or systems[-1].target.language
         dtype = dtype_for((one for system in systems for one in system.model.parameters()), precision, place)
         for system in systems:
             system.model.to(place, dtype).pack()
         translator = cls(systems, batch_size, str(image_text_model) if image_text_model else None, precision)
-        translator.folders = folders
+        translator.folders, translator.unsettled = folders, unsettled
         return translator
 
     def translate(
@@ -135,7 +136,7 @@ class Translator:
     ) -> np.ndarray:
         """One float32 vector a text: Cho's summary vector, or for other models the mean annotation."""
         mode = "trained" if self.context.resolve(context) == "guided" else context  # guidance is part of the search
-        return self._engine.embed(self.read_context(_examples(texts, images=images, features=features), mode))
+        return self.engine.embed(self.read_context(_examples(texts, images=images, features=features), mode))
 
     # The rest serves deixis itself. It takes Examples, which are not public.
 
@@ -159,7 +160,7 @@ class Translator:
 
     @property
     def streams(self) -> list[str]:
-        return list(self._engine.streams)
+        return list(self.engine.streams)
 
     def streams_in(self, examples: Sequence[Example]) -> list[str]:
         """Those that the models read; or those that guidance has, if the examples were read for it."""
@@ -170,12 +171,12 @@ class Translator:
 
     def references(self, examples: Sequence[Example]) -> list[str]:
         """The targets in the form that the model writes."""
-        return [self._engine.target.normalise(target) for target in targets_of(list(examples))]
+        return [self.engine.target.normalise(target) for target in targets_of(list(examples))]
 
     def metric_options(self) -> dict[str, Any]:
         """How to score its output against those references."""
         language = self.target_language and base_language(self.target_language)
-        return {"language": language, "tokenize": "none" if self._engine.target.form == "moses" else None}
+        return {"language": language, "tokenize": "none" if self.engine.target.form == "moses" else None}
 
     def translate_examples(
         self,
@@ -196,11 +197,11 @@ class Translator:
         if config.sample and search.get("beam") is None:  # the best of several would not be a sample
             config = config.changed("Search", beam=1)
         config = config.changed("Search", beam=max(config.beam, nbest or 1))
-        engine = self._engine
+        engine = self.engine
         if search.get("guidance") not in (None, 1) and not engine.streams:
             raise DeixisError("Guidance weighs the context that a model was trained to read, and this one has none.")
         if notices:
-            engine.notice_unseen(examples, copied=protect and self._is_imported)
+            self.notice_unseen(examples, protect)
         starts = [prefixes] * len(examples) if prefixes is None or isinstance(prefixes, str) else list(prefixes)
         finder = PinFinder(engine.source, engine.target, glossary, protect, self._is_imported, local_numbers)
         results = []
@@ -216,10 +217,26 @@ class Translator:
 
     def score_examples(self, examples: Sequence[Example]) -> list[Score]:
         targets_of(list(examples))
-        engine = self._engine
-        engine.notice_unseen(examples)
-        finder = PinFinder(engine.source, engine.target, None, True, self._is_imported)
-        return engine.score(Pipeline(engine, self._guide, self._search, finder).as_steered(examples))
+        self.engine.notice_unseen(examples)
+        return self.engine.score(self._plain_pipeline().as_steered(examples))
+
+    def in_context(self, example: Example) -> Example:
+        """With the earlier sentences that guidance shows the model for it, on both sides."""
+        return self._plain_pipeline().in_context(example)
+
+    def notice_unseen(self, examples: Sequence[Example], protect: bool = True) -> None:
+        self.engine.notice_unseen(examples, copied=protect and self._is_imported)
+
+    def for_pair(self, from_: str | None, to: str | None) -> "Translator":
+        """Another pair of a multilingual model. The two share all their weights."""
+        systems = [system.with_info(system.info.for_pair(from_, to, "This model")) for system in self.unsettled]
+        other = Translator(systems, self.batch_size)
+        other.context.share(self.context)
+        return other
+
+    def _plain_pipeline(self) -> Pipeline:
+        finder = PinFinder(self.engine.source, self.engine.target, None, True, self._is_imported)
+        return Pipeline(self.engine, self._guide, self._search, finder)
 
 
 def _examples(texts: Sequence[str], **columns: Any) -> list[Example]:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from deixis import DeixisError, __version__
-from deixis.apps.cli import audit, data, evaluate, experiment, extract, score, train, translate
+from deixis.apps.cli import audit, data, evaluate, experiment, extract, inspect, judge, score, serve, train, translate
 from deixis.core.report import console, log
 
 app = typer.Typer(
@@ -20,11 +20,14 @@ app = typer.Typer(
 )
 for command in (
     translate.translate,
+    inspect.inspect,
+    serve.serve,
     score.score,
     evaluate.evaluate,
     evaluate.compare,
     audit.contrast,
     audit.audit,
+    judge.judge,
     experiment.experiment,
     train.train,
     train.recipes,

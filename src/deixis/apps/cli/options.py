@@ -27,6 +27,20 @@ Context = Annotated[str, Option(metavar="MODE", help="auto, trained, guided or n
 ImageTextModel = Annotated[
     str | None, Option(metavar="MODEL", help="What reads pictures for guided context. By default SigLIP 2.")
 ]
+Image = Annotated[list[Path] | None, Option(help="A picture for all the text, or one for each sentence.")]
+Readings = Annotated[
+    list[str] | None,
+    Option(
+        "--reading",
+        metavar="WORD=READING",
+        help="Set a word's reading: feminine, masculine, its translation, or none.",
+    ),
+]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", metavar="NAME", help="A column or JSON field to translate. Repeat it for several."),
+]
+ImageColumn = Annotated[str | None, Option(metavar="NAME", help="The column that names each row's picture.")]
 NoContext = Annotated[bool, Option("--no-context", help="The same as --context none.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Go on without a picture that is missing or broken.")]
 BatchSize = Annotated[int, Option(min=1, help="Sentences at once.")]
@@ -35,6 +49,12 @@ Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Threads = Annotated[int | None, Option(min=1, help="CPU threads. By default, one a core.")]
 Metrics = Annotated[str, Option(help="With commas between: bleu, chrf, ter, meteor, wer, cer, rouge-l, lexical.")]
 Json = Annotated[bool, Option("--json", help="Write JSON, for scripts.")]
+Host = Annotated[str, Option(help="The address to listen on. Any but loopback needs a key, or --allow-open.")]
+Port = Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")]
+ApiKey = Annotated[
+    str | None, Option(envvar="DEIXIS_API_KEY", help="Requests must give this. Also from DEIXIS_API_KEY.")
+]
+AllowOpen = Annotated[bool, Option("--allow-open", help="Let other machines in with no key.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
 Resume = Annotated[bool, Option("--resume", help="Go on from where an interrupted run stopped.")]
 

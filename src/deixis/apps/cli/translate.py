@@ -19,21 +19,14 @@ def translate(
     output: options.Output = None,
     from_: options.From = None,
     to: options.To = None,
-    image: Annotated[list[Path] | None, Option(help="A picture for all the text, or one for each sentence.")] = None,
+    image: options.Image = None,
     images: options.Images = None,
     image_list: options.ImageList = None,
     features: options.Features = None,
     docids: options.Docids = None,
     context: options.Context = "auto",
     no_context: options.NoContext = False,
-    readings: Annotated[
-        list[str] | None,
-        Option(
-            "--reading",
-            metavar="WORD=READING",
-            help="Set a word's reading: feminine, masculine, its translation, or none.",
-        ),
-    ] = None,
+    readings: options.Readings = None,
     image_text_model: options.ImageTextModel = None,
     skip_bad: options.SkipBad = False,
     form: Annotated[
@@ -44,13 +37,8 @@ def translate(
         ),
     ] = None,
     encoding: Annotated[str | None, Option(help="Of the input files, such as cp1251. By default UTF-8.")] = None,
-    columns: Annotated[
-        list[str] | None,
-        Option("--column", metavar="NAME", help="A column or JSON field to translate. Repeat it for several."),
-    ] = None,
-    image_column: Annotated[
-        str | None, Option(metavar="NAME", help="The column that names each row's picture.")
-    ] = None,
+    columns: options.Columns = None,
+    image_column: options.ImageColumn = None,
     header: Annotated[bool, Option(help="Whether the table has a header. Without one, columns go by number.")] = True,
     line_length: Annotated[int, Option(min=10, max=1000, help="Wrap subtitles at this many characters.")] = 42,
     reading_speed: Annotated[float, Option(min=1, help="List cues of more characters a second than this.")] = 21,
@@ -93,8 +81,6 @@ def translate(
     from deixis.corpus.lines import STDIN, likely_encoding
     from deixis.formats.base import Settings
 
-    if text and (input_ or images or image_list or docids):
-        raise DeixisError("Give sentences (with --image), or files (-i, --images, --image-list, --docids), not both.")
     if not sample and (temperature, top_k, top_p) != (None, None, None):
         raise DeixisError("--temperature, --top-k and --top-p apply only with --sample. Add it.")
     if sample and cache:

@@ -37,6 +37,10 @@ class Input:
         output: Path | None,
         as_json: bool,
     ) -> None:
+        if texts and (files.source != STDIN or files.images or files.image_list or files.docids):
+            raise DeixisError(
+                "Give sentences (with --image), or files (-i, --images, --image-list, --docids), not both."
+            )
         self.texts, self.files, self.pictures, self.form = texts, files, pictures, format_of(files.source, form)
         written = "lines" if output is None else format_of(output)
         # JSON Lines are a corpus, with a line out for each, unless JSON Lines are asked for or fields are named.

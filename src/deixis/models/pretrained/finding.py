@@ -13,7 +13,8 @@ from deixis.core.files import cache_folder, visible_entries
 from deixis.core.hub import NotFetched, fetch_model
 from deixis.core.languages import base_language, language_code
 from deixis.core.report import log
-from deixis.models.folder import DESCRIPTION, WEIGHTS
+from deixis.models.folder import DESCRIPTION, WEIGHTS, read_description
+from deixis.models.languages import short_code
 from deixis.models.pretrained.checkpoint import Checkpoint
 from deixis.models.pretrained.marian_m2m import convert_m2m, convert_marian
 from deixis.models.pretrained.t5 import TASKS, convert_t5
@@ -37,6 +38,13 @@ def default_model(from_: str | None, to: str | None) -> Path:
             raise DeixisError(f"{error} Or name another model with -m, such as facebook/m2m100_418M.") from error
     log.warning(f"{OPUS.format(source, target)} cannot be fetched, so {FALLBACK} translates. Choose a model with -m.")
     return model_folder(FALLBACK)
+
+
+def default_target(name: str, from_: str | None) -> str | None:
+    """For a model of several target languages, one that it has. German comes first, as it does with no model."""
+    info = read_description(model_folder(name))[0]
+    codes = {short_code(tag.partition("_")[0]) or tag for tag in info.tags.targets} - {from_ or "en"}
+    return None if info.target_language or not codes else "de" if "de" in codes else min(codes)
 
 
 def model_folder(name: str) -> Path:

@@ -8,7 +8,7 @@ A model of single sentences that is given two rewords a good deal, more often fo
 translation only lends the draft its grammar, and only where the scores show that the context is the cause.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -39,12 +39,10 @@ class Window:
 
     def fill(self, examples: Iterable[Example]) -> Iterator[Example]:
         for example in examples:
-            if example.source_context:  # it brings its own
-                yield example
-                continue
             if example.document is None or example.document != self.document:
                 self.document, self.earlier = example.document, ()
-            yield replace(example, source_context=self.earlier) if self.earlier and example.source else example
+            is_lacking = example.source and not example.source_context  # it may bring its own
+            yield replace(example, source_context=self.earlier) if self.earlier and is_lacking else example
             if any(map(str.isalpha, example.source)):
                 self.earlier = (*self.earlier, example.source)[-WINDOW:]
 
@@ -59,25 +57,25 @@ def alone(example: Example) -> Example:
 
 
 def with_drafts(
-    examples: Sequence[Example], translate: Translate, engine: Engine, known: dict[str, str] | None = None
+    examples: Sequence[Example], translate: Translate, engine: Engine, known: dict[Hashable, str] | None = None
 ) -> list[Example]:
     """With the window on both sides. The target side is the one given, or else drafts, some of them `known`."""
     known, lacking = dict(known or {}), [one for one in examples if _follows(one) and not one.target_context]
     wanted = {
-        text: replace(one, source=text, source_context=())
+        _key(one, text): replace(one, source=text, source_context=())
         for one in lacking
         for text in one.source_context[-WINDOW:]
-        if text not in known
+        if _key(one, text) not in known
     }
     with quiet():
         known |= {
-            text: found[0].text
-            for text, found in zip(wanted, translate([None] * len(wanted), list(wanted.values())), strict=True)
+            key: found[0].text
+            for key, found in zip(wanted, translate([None] * len(wanted), list(wanted.values())), strict=True)
         }
 
     def joined(example: Example) -> Example:
         sources = example.source_context[-WINDOW:]
-        targets = example.target_context[-len(sources) :] or [known[text] for text in sources]
+        targets = example.target_context[-len(sources) :] or [known[_key(example, text)] for text in sources]
         pairs = list(zip(reversed(sources), reversed(targets), strict=False))[::-1]
         return replace(
             example,
@@ -86,6 +84,11 @@ def with_drafts(
         )
 
     return [joined(one) if _follows(one) else one for one in examples]
+
+
+def _key(example: Example, text: str) -> Hashable:
+    """An earlier sentence is drafted with this segment's picture, so that no third segment has a say."""
+    return text, id(example.features.get("image"))
 
 
 def _readable(text: str, unseen: Callable[[str], list[str]]) -> str:
@@ -99,10 +102,10 @@ def translate_in_context(
     examples: Sequence[Example], translate: Translate, engine: Engine, length_penalty: float
 ) -> list[list[Translation]]:
     results = translate(range(len(examples)), [alone(one) for one in examples])
-    rows = [row for row, one in enumerate(examples) if _follows(one) and _may_lean_back(one, engine)]
+    rows = [row for row, one in enumerate(examples) if is_revised(one, engine)]
     if not rows:
         return results
-    drafts = {one.source: found[0].text for one, found in zip(examples, results, strict=True)}
+    drafts = {_key(one, one.source): found[0].text for one, found in zip(examples, results, strict=True)}
     joined = dict(zip(rows, with_drafts([examples[row] for row in rows], translate, engine, drafts), strict=True))
     with quiet():
         revised = {}
@@ -131,9 +134,9 @@ def translate_in_context(
     return results
 
 
-def _may_lean_back(example: Example, engine: Engine) -> bool:
+def is_revised(example: Example, engine: Engine) -> bool:
     """An English sentence must point back, or repeat a word. Searching the others again only takes time."""
-    if len(engine.source.vocabulary.encode(example.source)) > engine.max_length // 2:
+    if not _follows(example) or len(engine.source.vocabulary.encode(example.source)) > engine.max_length // 2:
         return False
     if base_language(engine.source.language or "") != "en" or POINTING.search(example.source):
         return True

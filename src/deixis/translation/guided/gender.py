@@ -62,13 +62,17 @@ def open_person(example: Example, words: Sequence[Word]) -> list[Word]:
     return [] if first.text in NEUTRAL else [word for word in words if word.text == first.text]
 
 
-def seen_in_picture(mentions: Sequence[Word], picture: np.ndarray, matcher: ImageTextModel) -> Person:
+def gender_fits(picture: np.ndarray, matcher: ImageTextModel) -> np.ndarray:
+    """Logits for each of GENDERS, and then by how much "nobody" fits better than any person."""
     prompts = [ENGLISH["prompts"][kind] for kind in (*GENDERS, "nobody")]
     matcher.learn([text for texts in prompts for text in texts])
     feminine, masculine, nobody = (matcher.fits(picture, texts) for texts in prompts)
-    share = 1 / (1 + np.exp(masculine.mean() - feminine.mean()))
-    if nobody.max() - max(*feminine, *masculine) > _NOBODY:
-        share = 0.5
+    return np.array([feminine.mean(), masculine.mean(), nobody.max() - max(*feminine, *masculine)])
+
+
+def seen_in_picture(mentions: Sequence[Word], picture: np.ndarray, matcher: ImageTextModel) -> Person:
+    feminine, masculine, nobody = gender_fits(picture, matcher)
+    share = 0.5 if nobody > _NOBODY else 1 / (1 + np.exp(masculine - feminine))
     gender, confidence = (GENDERS[0], float(share)) if share > 0.5 else (GENDERS[1], float(1 - share))
     reading = Reading(mentions[0].text, gender, confidence, GENDERS, "picture", confidence >= _SURE)
     return Person([(word.start, word.end) for word in mentions], reading)

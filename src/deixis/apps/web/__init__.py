@@ -1,0 +1,1 @@
+"""The two servers: one translates, and one collects human judgements."""

@@ -1,0 +1,165 @@
+"""The text routes of DeepL and LibreTranslate, so that their clients work. Both take JSON or a form."""
+
+import json
+from typing import Annotated, Any, Literal, TypeVar
+
+from fastapi import APIRouter, Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field, ValidationError
+
+from deixis.apps.web import inputs
+from deixis.apps.web.api import MAX_BEAM, REFUSALS, Code, Text
+from deixis.apps.web.batching import MAX_SEGMENTS, Job, Worker
+from deixis.apps.web.hosting import MAX_BODY, Access
+from deixis.apps.web.pairs import Pairs, language_name
+from deixis.core.errors import DeixisError
+from deixis.core.example import Example
+from deixis.corpus.lines import checked_text
+from deixis.formats.base import Block
+from deixis.formats.sentences import Sentences
+
+Asked = TypeVar("Asked", bound=BaseModel)
+Texts = Annotated[list[Text], Field(min_length=1, max_length=MAX_SEGMENTS)]
+
+
+class DeepLRequest(BaseModel):
+    text: Texts = Field(examples=[["It is open."]])
+    target_lang: Code = Field(examples=["DE"])
+    source_lang: Code | None = Field(None, examples=["EN"])
+    context: Text | None = Field(None, description="What comes before each text. It is not translated.")
+    tag_handling: Literal["html", "xml"] | None = None
+    split_sentences: Literal["0", "1", "nonewlines"] = "1"
+    # Refused, since ignoring them would give another translation than was asked for.
+    formality: Literal["default", "prefer_more", "prefer_less"] = "default"
+    glossary_id: None = None
+    glossary_ids: None = None
+    ignore_tags: None = None
+
+
+class LibreRequest(BaseModel):
+    q: Text | Texts = Field(examples=["It is open."])
+    source: Code = Field("auto", examples=["en"])
+    target: Code = Field(examples=["de"])
+    format: Literal["text", "html"] = "text"
+    alternatives: int = Field(0, ge=0, lt=MAX_BEAM)
+
+
+def _documented(model: type[BaseModel]) -> dict[str, Any]:
+    kinds = ("application/json", "application/x-www-form-urlencoded")
+    return {
+        "requestBody": {"required": True, "content": {kind: {"schema": model.model_json_schema()} for kind in kinds}}
+    }
+
+
+async def _fields(request: Request, access: Access) -> dict[str, Any]:
+    """From the address and the body. The key is checked here, for both services take it as a field too."""
+    pairs: list[tuple[str, Any]] = request.query_params.multi_items()
+    is_json, content = "json" in request.headers.get("content-type", ""), {}
+    if not is_json:
+        async with request.form(max_files=0, max_fields=MAX_SEGMENTS + 50, max_part_size=MAX_BODY) as form:
+            pairs += form.multi_items()
+    elif body := await request.body():
+        try:
+            content = json.loads(body)
+        except (ValueError, RecursionError):
+            raise DeixisError("The body is not valid JSON.") from None
+        if not isinstance(content, dict):
+            raise DeixisError("The body must be a JSON object.")
+    fields = dict(pairs) | ({"text": texts} if (texts := [value for name, value in pairs if name == "text"]) else {})
+    fields |= content
+    access.check(request, fields.get("auth_key"), fields.get("api_key"))
+    return fields
+
+
+def _parsed(model: type[Asked], fields: dict[str, Any]) -> Asked:
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        problem = dict(error.errors()[0])
+        if problem["type"] == "none_required":
+            problem["msg"] = "this server does not support it"
+        raise RequestValidationError([problem]) from None
+
+
+def routes(pairs: Pairs, worker: Worker, access: Access) -> APIRouter:
+    router = APIRouter(responses=REFUSALS)
+
+    async def translated(
+        texts: list[str], from_: str | None, to: str, form: str, before: str | None = None, nbest: int | None = None
+    ) -> Job:
+        """Each text is a document of its own."""
+        translator = pairs.find(from_, to)
+        language, has_documents = inputs.language_of(translator), inputs.reads_documents(translator, "auto")
+
+        def read() -> list[Block]:
+            earlier = (
+                tuple(Sentences(checked_text(before or "", "The context")[-2000:], language).texts[-1:])
+                if has_documents
+                else ()
+            )
+            blocks = []
+            for number, text in enumerate(texts, 1):
+                place = Example("", document=str(number) if has_documents else None, origin=f"text {number}")
+                blocks.append(inputs.after(earlier, inputs.text_block(text, form, place, language)))
+            return blocks
+
+        choices: dict[str, Any] = {"readings": {}, "glossary": {}, "beam": None, "nbest": nbest, "detokenize": True}
+        return await worker.finish(Job(translator, read, choices=choices))
+
+    @router.post("/v2/translate", openapi_extra=_documented(DeepLRequest), tags=["DeepL"])
+    async def deepl_translate(request: Request) -> dict[str, Any]:
+        asked = _parsed(DeepLRequest, await _fields(request, access))
+        form = "html" if asked.tag_handling else "segment" if asked.split_sentences == "0" else "prose"
+        job = await translated(asked.text, asked.source_lang, asked.target_lang, form, asked.context)
+        source = inputs.language_of(job.translator).upper()
+        return {
+            "translations": [
+                {"detected_source_language": source, "text": text, "billed_characters": len(given)}
+                for given, text in zip(asked.text, job.texts, strict=True)
+            ]
+        }
+
+    @router.get("/v2/languages", tags=["DeepL"])
+    @router.post("/v2/languages", include_in_schema=False)
+    async def deepl_languages(request: Request) -> list[dict[str, Any]]:
+        listed, is_target = pairs.listed(), (await _fields(request, access)).get("type") == "target"
+        codes = dict.fromkeys(code for targets in listed.values() for code in targets) if is_target else listed
+        return [{"language": code.upper(), "name": language_name(code), "supports_formality": False} for code in codes]
+
+    @router.get("/v2/usage", tags=["DeepL"])
+    @router.post("/v2/usage", include_in_schema=False)
+    async def deepl_usage(request: Request) -> dict[str, int]:
+        """Nothing is counted. Clients call this to check their key."""
+        await _fields(request, access)
+        return {"character_count": 0, "character_limit": 10**12}
+
+    @router.post("/translate", openapi_extra=_documented(LibreRequest), tags=["LibreTranslate"])
+    async def libre_translate(request: Request) -> dict[str, Any]:
+        asked = _parsed(LibreRequest, await _fields(request, access))
+        texts, form = [asked.q] if isinstance(asked.q, str) else asked.q, "html" if asked.format == "html" else "prose"
+        job = await translated(
+            texts, asked.source, asked.target, form, nbest=asked.alternatives + 1 if asked.alternatives else None
+        )
+        answer: dict[str, list] = {"translatedText": job.texts}
+        if asked.source == "auto":
+            answer["detectedLanguage"] = [{"language": inputs.language_of(job.translator), "confidence": 0}] * len(
+                texts
+            )
+        if asked.alternatives:
+            answer["alternatives"] = [_alternatives(job, row, asked.alternatives) for row in range(len(texts))]
+        return {name: values[0] if isinstance(asked.q, str) else values for name, values in answer.items()}
+
+    @router.get("/languages", tags=["LibreTranslate"])
+    async def libre_languages() -> list[dict[str, Any]]:
+        listed = pairs.listed()
+        codes = dict.fromkeys(code for source, targets in listed.items() for code in (source, *targets))
+        return [{"code": code, "name": language_name(code), "targets": listed.get(code, [])} for code in codes]
+
+    return router
+
+
+def _alternatives(job: Job, row: int, count: int) -> list[str]:
+    """The k-th joins the k-th of each sentence, where it has so many."""
+    ranked = [[other.text for other in one.alternatives] for one in job.results[row]]
+    texts = (job.blocks[row].render([one[min(rank, len(one) - 1)] for one in ranked]) for rank in range(1, count + 1))
+    return [text for text in dict.fromkeys(texts) if text != job.texts[row]]

@@ -1,0 +1,101 @@
+"""What a request carries, as blocks. Pictures and files come as content, never as a path or an address."""
+
+import base64
+import binascii
+import io
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from PIL.Image import Image
+
+from deixis.core.errors import DeixisError
+from deixis.core.example import Example
+from deixis.core.languages import base_language
+from deixis.corpus.lines import checked_text, likely_encoding
+from deixis.formats import format_of, open_document
+from deixis.formats.base import Block, Settings
+from deixis.formats.html import escape_html, html_pieces
+from deixis.formats.passage import passage_block
+from deixis.formats.prose import plain_runs
+from deixis.perception.pictures import open_picture
+from deixis.translation.translator import Translator
+
+MAX_PIXELS = 100_000_000  # in all the pictures of a request
+# Catalogues and JSON Lines are left out, because they name picture files.
+FILE_FORMATS = ("srt", "vtt", "ass", "markdown", "html", "prose")
+
+
+def language_of(translator: Translator) -> str:
+    return base_language(translator.source_language or "en")
+
+
+def reads_documents(translator: Translator, mode: str) -> bool:
+    return translator.context.resolve(mode) == "guided"
+
+
+def decoded(content: str, name: str) -> bytes:
+    """Base64, bare or as a data: URI."""
+    content = content.partition("base64,")[2] if content.startswith("data:") else content
+    try:
+        return base64.b64decode("".join(content.split()), validate=True)
+    except (binascii.Error, ValueError):
+        raise DeixisError(f"{name} is not base64. Send its content; a path or an address is never opened.") from None
+
+
+def pictures_of(contents: Sequence[str | None]) -> list[Image | None]:
+    opened: dict[str, Image] = {}
+    for number, content in enumerate(contents, 1):
+        if content is not None and content not in opened:
+            name, room = f"Picture {number}", MAX_PIXELS - sum(one.width * one.height for one in opened.values())
+            opened[content] = open_picture(io.BytesIO(decoded(content, name)), name, room)
+    return [None if content is None else opened[content] for content in contents]
+
+
+def text_block(text: str, form: str, place: Example, language: str) -> Block:
+    """A `segment` goes whole, as a line does. `prose` and `html` go by sentence, and keep their layout."""
+    source = checked_text(text, place.origin)
+    if form == "segment":
+        return Block(lambda texts: texts[0], [replace(place, source=source)])
+    if form == "html":
+        return passage_block(list(html_pieces(text)), place, language, escape_html)
+    runs = plain_runs(enumerate(text.splitlines(keepends=True)))
+    return passage_block([piece for _, pieces in runs for piece in pieces], place, language)
+
+
+def after(earlier: tuple[str, ...], block: Block) -> Block:
+    """With sentences before its first."""
+    first = [replace(one, source_context=earlier) for one in block.examples[:1]]
+    return replace(block, examples=[*first, *block.examples[1:]])
+
+
+class Upload:
+    """A file in a folder of its own, under a name of ours. The sender's name only tells its format."""
+
+    def __init__(self, name: str, content: str, language: str, encoding: str | None) -> None:
+        self.name, self.content, self.language, self.encoding = name, content, language, encoding
+        form = format_of(Path(f"file{PurePosixPath(name).suffix}")) if not name.lower().endswith(".gz") else "gz"
+        self.form = "prose" if form == "lines" else form
+        if self.form not in FILE_FORMATS:
+            raise DeixisError("Send subtitles, Markdown, HTML or plain text. For other files, use `deixis translate`.")
+
+    def blocks(self, **context: object) -> list[Block]:
+        self._folder = tempfile.TemporaryDirectory(prefix="deixis-")
+        (path := Path(self._folder.name) / "in").write_bytes(decoded(self.content, "The file"))
+        try:
+            settings = Settings(self.encoding or likely_encoding(path, self.language), self.language)
+            self._document = open_document(path, self.form, settings)
+            self._document.name = self.name
+            blocks = list(self._document.blocks())
+        except DeixisError as error:
+            raise DeixisError(str(error).replace(str(path), self.name)) from None
+        return [replace(block, examples=[replace(one, **context) for one in block.examples]) for block in blocks]  # type: ignore[arg-type]
+
+    def written(self, rendered: Sequence[str]) -> bytes:
+        self._document.write(rendered, path := Path(self._folder.name) / "out")
+        return path.read_bytes()
+
+    def remove(self) -> None:
+        if hasattr(self, "_folder"):
+            self._folder.cleanup()

@@ -1,0 +1,42 @@
+"""SQLite files that say what they are, and which version of the format wrote them."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from deixis.core.errors import DeixisError
+from deixis.core.files import check_version
+
+
+class Database:
+    def __init__(self, path: Path, application: int, version: int, purpose: str, flag: str) -> None:
+        """SQLite keeps `application` and `version` in the file's header. The other two are for messages."""
+        self.path, self.application, self.version = path, application, version
+        self._purpose, self._cure = purpose, f"Name another file with {flag}."
+
+    @contextmanager
+    def opened(self) -> Iterator[sqlite3.Connection]:
+        """One transaction, which is on the disk when the block ends."""
+        try:
+            with closing(sqlite3.connect(self.path, timeout=60)) as connection, connection:
+                connection.execute("PRAGMA synchronous = FULL")
+                yield connection
+        except sqlite3.Error as error:
+            raise DeixisError(f"{self.path} cannot serve as {self._purpose} ({error}). {self._cure}") from error
+
+    def is_new(self, connection: sqlite3.Connection) -> bool:
+        """Whether it is empty. Another program's file, or a later version's, is refused."""
+        application, version, tables = connection.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if tables and application != self.application:
+            raise DeixisError(f"{self.path} is another program's database. {self._cure}")
+        check_version(self.path, version, self.version)
+        return not tables
+
+    def create(self, connection: sqlite3.Connection, tables: Sequence[str]) -> None:
+        connection.execute(f"PRAGMA application_id = {self.application}")
+        connection.execute(f"PRAGMA user_version = {self.version}")
+        for table in tables:
+            connection.execute(f"CREATE TABLE {table}")

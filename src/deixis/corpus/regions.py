@@ -1,0 +1,38 @@
+"""The `regions` field of a JSON Lines record."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from deixis.core.errors import DeixisError
+
+MAX_REGIONS = 1000
+
+
+@dataclass(frozen=True)
+class Region:
+    box: tuple[float, ...] | None  # x1, y1, x2, y2, as fractions of the picture
+    label: str | None
+    span: tuple[int, ...] | None  # characters of the source as it was written
+
+
+def read_regions(value: Any, source: str, origin: str) -> list[Region]:
+    if value is None:
+        return []
+    if not isinstance(value, list) or len(value) > MAX_REGIONS or not all(isinstance(one, dict) for one in value):
+        raise DeixisError(f"{origin}: 'regions' must be a list of at most {MAX_REGIONS:,} objects.")
+    return [_region(one, len(source), f"{origin}, region {number}") for number, one in enumerate(value, 1)]
+
+
+def _region(given: dict[str, Any], length: int, origin: str) -> Region:
+    box, label, span = (given.get(key) for key in ("box", "label", "span"))
+    if box is not None and not (
+        _numbers(box, 4, int | float) and 0 <= box[0] < box[2] <= 1 and 0 <= box[1] < box[3] <= 1
+    ):
+        raise DeixisError(f"{origin}: write 'box' as [x1, y1, x2, y2], in fractions of the picture from 0 to 1.")
+    if span is not None and not (_numbers(span, 2, int) and 0 <= span[0] < span[1] <= length):
+        raise DeixisError(f"{origin}: write 'span' as [start, end], within the source's {length} characters.")
+    return Region(box and tuple(box), None if label is None else str(label), span and tuple(span))
+
+
+def _numbers(value: Any, count: int, kind: Any) -> bool:
+    return isinstance(value, list) and len(value) == count and all(isinstance(one, kind) for one in value)

@@ -1,0 +1,1 @@
+"""Blind comparison of systems by people."""

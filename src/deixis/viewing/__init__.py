@@ -1,0 +1,1 @@
+"""Showing what a model did: explanations as data, as a page and as figures."""

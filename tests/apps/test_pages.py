@@ -1,0 +1,151 @@
+"""The three pages, in headless Chromium."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from servers import running
+from toys import records, write
+
+from deixis.evaluation.human.study import Study
+
+MARKUP = """</script><img src=x onerror="window.broken=1"><b>bold</b> &amp;"""
+CHROMIUM = os.environ.get("CHROMIUM") or next(
+    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+)
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed; or name it in CHROMIUM")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def page(browser):
+    """At a phone's width. It must raise no error, run no user's markup, fit the screen and call no other host."""
+    page, errors, addresses = browser.new_page(viewport={"width": 380, "height": 800}), [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
+    page.on("request", lambda request: addresses.append(request.url))
+    yield page
+    assert (
+        not errors and not page.evaluate("window.broken") and not page.locator("img[src=x], b:text-is('bold')").count()
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    assert all(address.startswith(("file:", "data:", "blob:", "http://127.0.0.1:")) for address in addresses)
+    page.close()
+
+
+def heat(page):
+    return page.locator("canvas").evaluate("canvas => canvas.toDataURL()")
+
+
+def test_inspect_links_words_to_words_places_and_boxes(page, deixis, looking, scenes, tmp_path):
+    scene = records(scenes / "test.jsonl")[0]
+    region = {"box": [0.5, 0.5, 1, 1], "label": MARKUP, "span": [0, len(scene["source"])]}
+    scene |= {"image": str(scenes / scene["image"]), "regions": [region]}
+    path = write(tmp_path / "in.jsonl", [scene, {"source": MARKUP}, {"source": ""}])
+    deixis("inspect", "-m", looking, "-i", path, "-o", tmp_path / "out.html")
+    page.goto((tmp_path / "out.html").as_uri())
+    expect(page.locator(".translation")).to_have_text(scene["target"])
+    expect(page.locator(".box")).to_contain_text(MARKUP)
+    average = heat(page)
+    page.locator(".translation button").nth(4).click()
+    assert heat(page) != average
+    expect(page.locator(".box.lit")).to_have_count(1)
+    expect(page.locator("tr.lit th")).to_have_text(scene["target"].split()[4])
+    expect(page.locator("table")).to_contain_text("picture's share")
+    page.locator(".segment").nth(2).click()
+    page.locator(".segment").nth(1).click()
+    expect(page.locator(".card.wide")).to_contain_text(MARKUP)
+
+
+def test_inspect_lights_the_sentence_that_was_read(page, deixis, foreign, tmp_path):
+    path = write(tmp_path / "in.txt", ["The dog runs. It runs quickly. A hat."])
+    deixis("inspect", "-m", foreign("t5"), "--to", "de", "-i", path, "--format", "prose", "-o", tmp_path / "out.html")
+    page.goto((tmp_path / "out.html").as_uri())
+    page.locator(".segment").nth(1).click()
+    expect(page.locator(".segment.read")).to_contain_text("The dog runs.")
+    expect(page.locator(".earlier")).to_have_text("The dog runs.")
+    page.locator(".segment").nth(2).click()
+    expect(page.locator(".segment.read, .earlier")).to_have_count(0)
+
+
+def test_the_servers_page_takes_text_a_picture_and_subtitles(page, server, scenes, tmp_path):
+    scene = records(scenes / "test.jsonl")[0]
+    page.goto(server.url)
+    page.fill("#text", scene["source"])
+    dropped = page.evaluate_handle(
+        """bytes => {
+            const transfer = new DataTransfer();
+            transfer.items.add(new File([new Uint8Array(bytes)], "<b>bold</b>.png", {type: "image/png"}));
+            return transfer;
+        }""",
+        list((scenes / scene["image"]).read_bytes()),
+    )
+    page.dispatch_event("body", "drop", {"dataTransfer": dropped})
+    expect(page.locator("#names")).to_have_text("<b>bold</b>.png")
+    page.click("#go")
+    expect(page.locator("#output")).to_have_text(scene["target"])
+    expect(page.locator("canvas")).to_be_visible()
+
+    page.click("#detach")
+    page.fill("#text", MARKUP)
+    page.press("#text", "Control+Enter")
+    expect(page.locator("main")).to_contain_text("<b>bold</b>")
+
+    film = write(tmp_path / "film.srt", ["1", "00:00:01,000 --> 00:00:03,000", scene["source"]])
+    page.set_input_files("#files", film)
+    expect(page.locator("#names")).to_have_text("film.srt")
+    page.click("#go")
+    with page.expect_download() as download:
+        page.click("#download")
+    assert download.value.suggested_filename == "film.de.srt"
+    assert download.value.path().read_text(encoding="utf-8").startswith("1\n00:00:01,000 --> 00:00:03,000\nD")
+    page.fill("#readings", "player")
+    page.click("#go")
+    expect(page.locator("#error")).to_contain_text("needs a word on each side")
+
+
+def test_raters_judge_blindly_by_keyboard_and_come_back(page, scenes, tmp_path):
+    (folder := tmp_path / "hiddenfolder").mkdir()
+    picture = str(shutil.copy(scenes / "pictures/test-0.png", folder))
+    source = write(
+        folder / "in.jsonl", [{"source": f"{MARKUP} {at}", "image": picture, "document": 1} for at in range(3)]
+    )
+    systems = [f"hidden{name}={write(folder / f'hidden{name}', [f'{MARKUP} {name}'] * 3)}" for name in "AB"]
+    received = []
+    page.on(
+        "requestfinished", lambda request: received.append(f"{request.response().headers} {request.response().text()}")
+    )
+    with running("judge", *systems, "-i", source, "--db", folder / "db", "--api-key", "k") as server:
+        page.goto(server.url)
+        page.fill("#rater", MARKUP)
+        page.keyboard.press("Enter")
+        page.fill("#key", "k")
+        page.keyboard.press("Enter")
+        expect(page.locator(".source")).to_contain_text(MARKUP)
+        expect(page.locator("main p.note")).to_have_count(2)
+        assert page.locator(".picture img").evaluate("image => image.decode().then(() => image.naturalWidth)") == 96
+        chosen = page.locator(".choice span").nth(1).text_content()
+        page.keyboard.press("1")
+        expect(page.locator("#standing")).to_contain_text("1 of 3")
+        page.keyboard.press("ArrowLeft")
+        expect(page.locator(".choice").first).to_have_attribute("aria-pressed", "true")
+        page.keyboard.press("2")
+        expect(page.locator(".choice[aria-pressed=true]")).to_have_count(0)
+        page.goto(server.url)
+        page.click("button.main")
+        page.fill("#key", "k")
+        page.click("button.main")
+        for count in (1, 2):
+            expect(page.locator("#standing")).to_contain_text(f"{count} of 3")
+            page.keyboard.press("0")
+        expect(page.locator("main")).to_contain_text("Thank you")
+    assert sorted(one.best or "" for one in Study(folder / "db").judgements()) == ["", "", chosen]
+    assert any(MARKUP[:9] in text for text in received)
+    assert not any(secret in text for text in received for secret in ("hiddenA", "hiddenB", "hiddenfolder"))

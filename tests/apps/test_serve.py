@@ -1,0 +1,213 @@
+import asyncio
+import base64
+import http.client
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import deepl
+import pytest
+from libretranslatepy import LibreTranslateAPI
+from servers import call, running
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from toys import records
+
+from deixis import DeixisError, Translator
+from deixis.apps.web.batching import Job, Worker
+from deixis.apps.web.compatible import routes
+from deixis.apps.web.hosting import Access
+from deixis.apps.web.inputs import text_block
+from deixis.apps.web.pairs import Pairs
+from deixis.core.example import Example
+from deixis.translation.engine import Engine
+
+TEXT, KEY = "The player sees the box.", "s3cret"
+
+
+def encoded(path):
+    return base64.b64encode(path.read_bytes()).decode()
+
+
+@pytest.fixture(scope="module")
+def keyed(foreign):
+    with running("serve", "-m", foreign("t5"), "--api-key", KEY) as started:
+        yield started
+
+
+def test_concurrent_requests_each_get_the_command_lines_answer(server, deixis, looking, scenes):
+    test = records(scenes / "test.jsonl")
+
+    def translated(one):
+        body = {"texts": [one["source"]], "images": [encoded(scenes / one["image"])]}
+        return call(server, "/api/translate", body)[1]["translations"][0]["translation"]
+
+    with ThreadPoolExecutor(16) as pool:
+        assert list(pool.map(translated, test)) == deixis("translate", "-m", looking, "-i", scenes / "test.jsonl").lines
+
+
+def test_a_subtitle_file_comes_back_as_the_command_line_writes_it(server, deixis, looking, tmp_path):
+    film = tmp_path / "film.srt"
+    film.write_bytes(
+        (Path(__file__).parents[2] / "examples/film.srt").read_text().replace("\n", "\r\n").encode("utf-16")
+    )
+    deixis("translate", "-m", looking, "-i", film, "-o", tmp_path / "out.srt")
+    status, answer = call(server, "/api/translate-file", {"name": "../../film.SRT", "content": encoded(film)})
+    assert (status, answer["content"]) == (200, encoded(tmp_path / "out.srt"))
+    assert any("have none" in notice for notice in answer["notices"])
+
+
+def test_no_path_or_address_is_opened(server, scenes):
+    picture = scenes / "pictures/test-0.png"
+    for image in (str(picture), picture.as_uri(), f"{server.url}/health"):
+        status, answer = call(server, "/api/translate", {"texts": [TEXT], "image": image})
+        assert status == 400 and "base64" in answer["error"]
+    assert call(server, "/api/translate", {"texts": [TEXT], "glossary": str(picture)})[0] == 400
+    assert call(server, "/api/translate-file", {"name": "a.jsonl", "content": encoded(scenes / "few.jsonl")})[0] == 400
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "message"),
+    [
+        ({"texts": [TEXT], "to": "fr"}, 400, "It offers: en into de"),
+        ({"texts": [TEXT], "images": []}, 400, "has 1 entries but"),
+        ({"texts": [TEXT], "image": "AAAA"}, 400, "Picture 1 cannot be read"),
+        ({"texts": [TEXT], "beam": 500}, 400, "beam"),
+        ({"texts": ["\ud800"]}, 400, "nicode"),
+        ({"texts": ["a " * 60_000] * 2}, 413, "200,000 characters"),
+        (b"[" * 100_000, 400, ""),
+    ],
+    ids=range(7),
+)
+def test_a_mistake_gets_its_reason(body, status, message, server):
+    found, answer = call(server, "/api/translate", body)
+    assert found == status and message in answer["error"]
+
+
+def test_an_oversized_body_is_refused_unread(server):
+    connection = http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=10)
+    connection.request("POST", "/api/translate", headers={"Content-Length": "900000000"})
+    assert connection.getresponse().status == 413
+    connection.close()
+
+
+def test_other_sites_cannot_use_a_server_with_no_key(server):
+    assert call(server, "/health", Origin=server.url)[0] == 200
+    assert call(server, "/translate", {"q": TEXT, "target": "de"}, Origin="https://example.com")[0] == 403
+    assert call(server, "/health", Host="example.com")[0] == 403
+
+
+def test_the_key_guards_every_route_that_translates(keyed):
+    asked = {
+        "/api/translate": {"texts": ["A"]},
+        "/api/translate-file": {"name": "a.txt", "content": "QQ=="},
+        "/v2/translate": {"text": ["A"], "target_lang": "DE"},
+        "/translate": {"q": "A", "target": "de"},
+    }
+    for path, body in asked.items():
+        assert {call(keyed, path, body, **wrong)[0] for wrong in ({}, {"Authorization": "Bearer s3"})} <= {401, 403}
+        assert call(keyed, path, body, Authorization=f"Bearer {KEY}")[0] == 200
+    assert call(keyed, "/health")[0] == 200
+
+
+def test_it_listens_elsewhere_only_with_a_key_or_when_told(deixis, looking, server):
+    assert "--allow-open" in deixis("serve", "-m", looking, "--host", "0.0.0.0", code=2).err
+    assert "--port" in deixis("serve", "-m", looking, "--port", server.url.rpartition(":")[2], code=2).err
+
+
+def test_the_clients_of_deepl_and_libretranslate_work(keyed, foreign):
+    texts = ["The dog runs.", "A hat."]
+    french, german = (
+        [one.text for one in Translator.load(foreign("t5"), to=to).translate(texts)] for to in ("fr", "de")
+    )
+    client = deepl.DeepLClient(KEY, server_url=keyed.url)
+    found = client.translate_text(texts, target_lang="FR")
+    assert [(one.text, one.detected_source_lang) for one in found] == [(text, "EN") for text in french]
+    assert (
+        client.translate_text(f"<p>{texts[0]}</p>", target_lang="DE", tag_handling="html").text == f"<p>{german[0]}</p>"
+    )
+    assert [(one.code, one.name) for one in client.get_target_languages()][:2] == [("DE", "German"), ("FR", "French")]
+    assert not client.get_usage().any_limit_reached
+    with pytest.raises(deepl.DeepLException, match="formality"):
+        client.translate_text("A", target_lang="DE", formality="more")
+    with pytest.raises(deepl.AuthorizationException):
+        deepl.DeepLClient("wrong", server_url=keyed.url).translate_text("A", target_lang="DE")
+
+    libre = LibreTranslateAPI(keyed.url, KEY)
+    assert libre.translate("\n\n".join(texts), "en", "de") == "\n\n".join(german)
+    assert {"code": "en", "name": "English", "targets": ["de", "fr", "ro"]} in libre.languages()
+    _, answer = call(keyed, "/translate", {"q": texts, "target": "fr", "alternatives": 2, "api_key": KEY})
+    assert answer["translatedText"] == french and list(map(len, answer["alternatives"])) == [2, 2]
+
+
+def test_deepls_context_comes_before_each_text(foreign, monkeypatch):
+    seen, translate = [], Engine.translate
+
+    def watched(engine, examples, *arguments):
+        seen.extend((*one.source_context, one.source) for one in examples if one.target_context)
+        return translate(engine, examples, *arguments)
+
+    monkeypatch.setattr(Engine, "translate", watched)
+    worker, query = Worker(4), b"text=It+runs.+It+is.&text=It+was.&target_lang=DE&context=The+hat.+The+dog."
+    route = routes(Pairs([Translator.load(foreign("t5"), to="de")]), worker, Access()).routes[0]
+    asyncio.run(route.endpoint(Request({"type": "http", "query_string": query, "headers": []})))
+    worker.stop()
+    assert seen == [("The dog.", "It runs."), ("It runs.", "It is."), ("The dog.", "It was.")]
+
+
+def test_waiting_requests_share_a_batch_a_fault_stays_its_own_and_a_full_queue_refuses(trained, monkeypatch):
+    translator, worker, gate, sizes = Translator.load(trained("text")), Worker(4), threading.Event(), []
+    translate = translator.translate_examples
+
+    def watched(examples, **choices):
+        sizes.append(len(examples))
+        gate.wait()
+        if any(one.source == "bad" for one in examples):
+            raise DeixisError("bad")
+        return translate(examples, **choices)
+
+    def job(text):
+        return Job(
+            translator,
+            lambda: [text_block(text, "segment", Example(""), "en")],
+            choices={"glossary": {}, "readings": {}},
+        )
+
+    async def scenario():
+        first = asyncio.ensure_future(worker.finish(job(TEXT)))
+        while not sizes:
+            await asyncio.sleep(0.01)
+        others = [asyncio.ensure_future(worker.finish(job(text))) for text in (TEXT, "bad", "Ж", TEXT, TEXT)]
+        await asyncio.sleep(0)
+        gate.set()
+        return await asyncio.gather(first, *others, return_exceptions=True)
+
+    monkeypatch.setattr(translator, "translate_examples", watched)
+    first, second, bad, strange, last, refused = asyncio.run(scenario())
+    worker.stop()
+    assert sizes[:2] == [1, 4] and first.texts == second.texts == last.texts and isinstance(bad, DeixisError)
+    assert "Ж" in strange.notices[0] and not second.notices
+    assert isinstance(refused, HTTPException) and refused.status_code == 429
+
+
+def test_stopping_finishes_the_requests_in_hand(trained):
+    body = {"texts": [f"{TEXT} {'a' * (number % 9)}" for number in range(600)]}
+    with running("serve", "-m", trained("text")) as started, ThreadPoolExecutor() as pool:
+        answers = [pool.submit(call, started, "/api/translate", body | {"beam": beam}) for beam in (5, 4)]
+        while not call(started, "/health")[1]["waiting"] and not answers[0].done():
+            time.sleep(0.005)
+        started.process.send_signal(signal.SIGTERM)
+        assert [len(one.result()[1]["translations"]) for one in answers] == [600, 600]
+        assert started.process.wait(30) == 0
+
+
+def test_schemathesis_finds_no_server_error(server, tmp_path):
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", "--no-color"]
+    command += ["--checks", "not_a_server_error,response_schema_conformance", "--max-examples", "25", "--seed", "1"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout[-4000:]
+    assert not any("Traceback" in line for line in server.log)
