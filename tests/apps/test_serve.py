@@ -152,11 +152,14 @@ def test_deepls_context_comes_before_each_text(foreign, monkeypatch):
         return translate(engine, examples, *arguments)
 
     monkeypatch.setattr(Engine, "translate", watched)
-    worker, query = Worker(4), b"text=It+runs.+It+is.&text=It+was.&target_lang=DE&context=The+hat.+The+dog."
+    worker, query = (
+        Worker(4),
+        b"text=A+hat+runs+it.+A+dog+is+it.&text=The+dog+was+it.&target_lang=DE&context=The+hat.+The+dog.",
+    )
     route = routes(Pairs([Translator.load(foreign("t5"), to="de")]), worker, Access()).routes[0]
     asyncio.run(route.endpoint(Request({"type": "http", "query_string": query, "headers": []})))
     worker.stop()
-    assert seen == [("The dog.", "It runs."), ("It runs.", "It is."), ("The dog.", "It was.")]
+    assert seen == [("The dog.", "A hat runs it."), ("A hat runs it.", "A dog is it."), ("The dog.", "The dog was it.")]
 
 
 def test_waiting_requests_share_a_batch_a_fault_stays_its_own_and_a_full_queue_refuses(trained, monkeypatch):

@@ -36,6 +36,8 @@ class Example:
     features: Mapping[str, np.ndarray] = field(default_factory=dict)
     # The whole of a JSON Lines record.
     extra: dict[str, Any] = field(default_factory=dict)
+    # What the private characters in its source stand for, such as inline code.
+    atoms: Mapping[int, str] = field(default_factory=dict)
     # "file, line N", for messages.
     origin: str = "input"
     # Its context guides the search, and is no input that the model was trained on.

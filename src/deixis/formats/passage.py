@@ -122,6 +122,6 @@ def _run_block(passage: Passage, place: Example, language: str, escape: Escape) 
     count = len(sentences.texts)
     return Block(
         lambda texts: passage.dress(sentences.join(texts[:count]), texts[count:], escape),
-        [replace(place, source=text) for text in sentences.texts],
+        [replace(place, source=text, atoms=passage.atoms) for text in sentences.texts],
         [replace(place, source=text) for text in passage.phrases],
     )

@@ -40,7 +40,7 @@ class Sentences:
                     position = end
         if self.spans and not any(map(str.isalpha, text[position:])):
             position = self.spans.pop()[0]
-        self.spans.append((position + (text[position] == " "), len(text)))
+        self.spans.append((position + text.startswith(" ", position), len(text)))
         self.texts = [text[start:end] for start, end in self.spans]
 
     def join(self, translations: Sequence[str]) -> Translated:

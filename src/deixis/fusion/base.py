@@ -60,6 +60,7 @@ class Fusion(nn.Module, ABC):
     def __init__(self, config: FusionConfig) -> None:
         super().__init__()
         self.stream, self.site = config.stream, config.site
+        self.name = f"{self.stream}.{self.site}"  # of its maps in a trace. The model adds its number
 
     @abstractmethod
     def prepare(self, batch: Batch) -> Seq:

@@ -68,7 +68,7 @@ class DecoderAttention(MemoryFusion):
         seen, weights = (self.own[layer] if self.own else reader).consult(queries, memory, mask, keeps_maps)
         merged, share = self.mergers[layer](queries, text, seen)
         if trace and keeps_maps and weights is not None:
-            trace.extend(f"{self.stream}.{self.site}.attention", weights)
+            trace.extend(f"{self.name}.attention", weights)
             if share is not None:
-                trace.extend(f"{self.stream}.{self.site}.gate", share)
+                trace.extend(f"{self.name}.gate", share)
         return torch.where(mask.any(1)[:, None, None], merged, text)

@@ -27,5 +27,5 @@ class Gated(VectorFusion):
     def combine(self, x: Tensor, v: Tensor, trace: Trace | None) -> Tensor:
         gate = self.gate(torch.cat([x, v.expand_as(x)], -1)).sigmoid()
         if trace and trace.keeps_maps:
-            trace.maps[f"{self.stream}.{self.site}.gate"] = gate.detach().mean(-1, keepdim=True)
+            trace.maps[f"{self.name}.gate"] = gate.detach().mean(-1, keepdim=True)
         return x + gate * v

@@ -36,6 +36,6 @@ class PatchAttention(MemoryFusion):
         seen, weights = self.reader.consult(h, self.reader.remember(prepared.values), prepared.mask, keeps_maps)
         gate = self.gate(torch.cat([h, seen], -1)).sigmoid() * prepared.mask.any(1)[:, None, None]
         if trace and weights is not None:
-            trace.maps[f"{self.stream}.{self.site}.attention"] = weights
-            trace.maps[f"{self.stream}.{self.site}.gate"] = gate.detach().mean(-1, keepdim=True)
+            trace.maps[f"{self.name}.attention"] = weights
+            trace.maps[f"{self.name}.gate"] = gate.detach().mean(-1, keepdim=True)
         return x.with_values(h + gate * (seen if self.is_eased else seen - h))

@@ -87,6 +87,8 @@ class Model(nn.Module):
             fusion.build_for(self.decoder, stream_widths[fusion.stream], sites[fusion.site])
             for fusion in config.fusions
         )
+        for index, built in enumerate(self.fusions):
+            built.name += f".{index}"
 
     @property
     def output_weight(self) -> Tensor:

@@ -1,7 +1,7 @@
 """Everything that the views show of some translations, as plain data."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -14,6 +14,7 @@ from deixis.core.errors import DeixisError
 from deixis.core.example import Example
 from deixis.core.report import progress, quiet
 from deixis.corpus.regions import read_regions
+from deixis.corpus.verbatim import ATOM
 from deixis.perception.attach import picture_key
 from deixis.perception.pictures import as_data_uri
 from deixis.translation.engine import Translation
@@ -62,10 +63,21 @@ def explain(
                 if "earlier" in segment:
                     earlier = (at for at in range(row - 1, -1, -1) if examples[at].source == example.source_context[-1])
                     segment["earlier"]["segment"] = next(earlier, None)
-            segments.append(segment)
+            segments.append(_with_markup(segment, given[row].atoms))
             advance(1)
     languages = {"from": translator.source_language, "to": translator.target_language}
     return languages | {"segments": segments, "pictures": list(pictures.values())}
+
+
+def _with_markup(segment: dict[str, Any], atoms: Mapping[int, str]) -> dict[str, Any]:
+    """Put back what a file format stood private characters in for, such as inline code."""
+    for name in ("text", "translation"):
+        segment[name] = segment[name].translate(atoms)
+    for name in ("source", "words", "alone"):
+        segment[name] = [word.translate(atoms) for word in segment[name]]
+    if earlier := segment.get("earlier"):  # it may be of another paragraph, with other atoms
+        earlier["words"] = [ATOM.sub("…", word) for word in earlier["words"]]
+    return segment
 
 
 def _data_uri(picture: Path | Image) -> str | None:

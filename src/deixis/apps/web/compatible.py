@@ -92,11 +92,8 @@ def routes(pairs: Pairs, worker: Worker, access: Access) -> APIRouter:
         language, has_documents = inputs.language_of(translator), inputs.reads_documents(translator, "auto")
 
         def read() -> list[Block]:
-            earlier = (
-                tuple(Sentences(checked_text(before or "", "The context")[-2000:], language).texts[-1:])
-                if has_documents
-                else ()
-            )
+            said = checked_text(before or "", "The context")[-2000:].strip()
+            earlier = tuple(Sentences(said, language).texts[-1:]) if said and has_documents else ()
             blocks = []
             for number, text in enumerate(texts, 1):
                 place = Example("", document=str(number) if has_documents else None, origin=f"text {number}")
