@@ -1,6 +1,7 @@
 """Guided context with t5-small: gender, BLEU on photos, ambiguous words, documents and speed.
 
-python benchmarks/guided.py DATA roles|photos|lexical|documents|speed [--threads N]
+python benchmarks/guided.py DATA roles|photos|lexical|documents|catalogue_speed|document_speed|caption_speed
+    [--model FOLDER]... [--threads N]
 """
 
 import argparse
@@ -26,7 +27,10 @@ from deixis.perception.image_text import DEFAULT_IMAGE_TEXT_MODEL
 from deixis.perception.views import View
 
 ADDED = {"de": r"(?i)weib|männlich|\bfrau|\bdame|mädchen|\bmann\b", "fr": r"(?i)f[eé]m[eim]|masculin|mâle|homme|fille"}
+_TIMED = 64  # lines
 _AGENT = "(er|ist|et|ast|eur|ant|ent|or)"
+# Articles, prepositions and adjectives that end as a word for a person does, and whatever follows the subject.
+_SMALL_WORDS = re.compile(r"(?<=^ein )\w+er(?= \w+(?:er|ist|et|ast|eur|ant|ent|or)\b)| (?:mit|in|auf|,) .*")
 _FRENCH = r"(?:eur|euse|trice|iste|ète|aste|er|ère|ien|ienne)"
 
 
@@ -56,11 +60,11 @@ def with_features(examples):
     return attach_store(examples, stores[View()], False)
 
 
-def photos_of(data, split, to):
+def photos_of(data, split, to, count=None):
     task = data / "multi30k/data/task1"
     source, target = (task / f"raw/{split}.{language}.gz" for language in ("en", to))
     files = Files(source=source, target=target, images=data / "photos", image_list=task / f"image_splits/{split}.txt")
-    return with_features(read_examples(files))
+    return with_features([one for one in read_examples(files) if not one.picture_is_missing][:count])
 
 
 def translated(translator, examples):
@@ -97,6 +101,21 @@ def roles(data):
         print(
             f"{to}: {np.mean(right[0]):.1%} right without pictures, {np.mean(right[1]):.1%} with; {gained} gain a word"
         )
+
+
+def trained_roles(data, folders):
+    """The same for models trained on lower-cased German, where the person is the first word that ends as one does."""
+    examples = read_examples(Files(source=data / "roles/dev.jsonl"))
+    for folder in folders:
+        translator = Translator.load(folder)
+        pictures = {"images": [one.image for one in examples]} if translator.streams else {}
+        texts = [one.text for one in translator.translate([one.source for one in examples], **pictures)]
+        forms = [german_form(_SMALL_WORDS.sub("", text).title()) for text in texts]
+        for one, text, form in zip(examples, texts, forms, strict=True):
+            if form != one.extra["form"]:
+                print(f"  not {one.extra['form']} but {form}: {text[:60]}")
+        right = [form == one.extra["form"] for one, form in zip(examples, forms, strict=True)]
+        print(f"{folder}: {np.mean(right):.1%} right")
 
 
 def photos(data):
@@ -148,47 +167,60 @@ def timed(work):
     return time.perf_counter() - started
 
 
-def speed(data):
-    """Each round loads the models anew, so nothing is remembered from the last."""
-    examples = photos_of(data, "val", "de")
-    texts, features = [one.source for one in examples], [one.features["image"] for one in examples]
-    tests = {"catalogue": (texts, {"features": features})}
+def warmed(picture):
+    """Loaded anew, so that nothing is remembered from the last round."""
+    translator = load("de")
+    translator.translate(["A teacher holds a pen."], images=picture and [picture])
+    return translator.translate
+
+
+def report_ratios(name, sources, picture=None, **context):
+    ratios = []
+    for _ in range(arguments.rounds):
+        run = warmed(picture)
+        ratios.append(timed(lambda: run(sources, **context)) / timed(lambda: run(sources)))  # noqa: B023
+    print(f"{name}, {len(sources)} lines: {', '.join(f'{one:.2f}' for one in ratios)} times the time without context")
+
+
+def catalogue_speed(data):
+    examples = photos_of(data, "val", "de", _TIMED)
+    features = [one.features["image"] for one in examples]
+    report_ratios("catalogue", [one.source for one in examples], examples[-1].image, features=features)
+
+
+def document_speed(data):
     for name in ("ted", "news"):
         sources, _, numbers = documents_of(data, name)
-        tests[name] = sources[:200], {"documents": numbers[:200]}
+        report_ratios(name, sources[:_TIMED], documents=numbers[:_TIMED])
 
-    def warmed():
-        translator = load("de")
-        translator.translate(["A teacher holds a pen."], images=[examples[-1].image])
-        return translator
 
-    for name, (sources, context) in tests.items():
-        ratios = []
-        for _ in range(3 if name == "catalogue" else 2):
-            run = warmed().translate
-            ratios.append(timed(lambda: run(sources, **context)) / timed(lambda: run(sources)))  # noqa: B023
-        print(
-            f"{name}, {len(sources)} lines: {', '.join(f'{one:.2f}' for one in ratios)} times the time without context"
-        )
-    run = warmed().translate
-    captions = {"val": examples[:30], "roles": read_examples(Files(source=data / "roles/dev.jsonl"))[:30]}
+def caption_speed(data):
+    examples = photos_of(data, "val", "de", _TIMED)
+    run = warmed(examples[-1].image)
+    captions = {"val": examples[:20], "roles": read_examples(Files(source=data / "roles/dev.jsonl"))[:20]}
     for name, chosen in captions.items():
         seconds = [timed(lambda: run([one.source], images=[one.image])) for one in chosen]  # noqa: B023
         slow = sum(one > 1 for one in seconds)
-        print(
-            f"{name} caption: median {statistics.median(seconds):.2f} s, most {max(seconds):.2f}, {slow} of 30 over 1"
-        )
+        print(f"{name}: median {statistics.median(seconds):.2f} s, most {max(seconds):.2f}, {slow} of 20 over 1")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (roles, photos, lexical, documents, speed)}
+    parts = {
+        part.__name__: part
+        for part in (roles, photos, lexical, documents, catalogue_speed, document_speed, caption_speed)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--model", action="append", help="For roles: a trained model in place of t5-small.")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     keep_freed_memory()
     torch.set_num_threads(arguments.threads)
     for part in arguments.parts:
-        parts[part](arguments.data)
+        if part == "roles" and arguments.model:
+            trained_roles(arguments.data, arguments.model)
+        else:
+            parts[part](arguments.data)

@@ -42,6 +42,17 @@ def test_stepwise_and_teacher_forced_logits_agree(name):
         tokens = batch.target.zeroed()[:, position, None]
 
 
+def test_reading_known_tokens_at_once_equals_stepping_through_them(name):
+    model, batch, length = random_model(name), random_batch(), 4 + len(name) % 4
+    tokens, stepped = torch.randint(3, 11, (3, length + 6)), model.start(batch)
+    read = model.read(tokens[:, :length], model.start(batch))
+    for position, token in enumerate(tokens.split(1, 1)):
+        wanted, stepped = model.step(token, stepped)
+        if position >= length:
+            found, read = model.step(token, read)
+            assert_close(found, wanted)
+
+
 def test_a_sentence_alone_and_in_a_batch_agree(name):
     model, batch = random_model(name), random_batch()
     together, found = model(batch), beams(model, batch)

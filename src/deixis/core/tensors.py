@@ -116,5 +116,8 @@ class Stepper(Protocol):
     def start(self, batch: Batch) -> State:
         """Encode the batch. The state holds one hypothesis a sentence."""
 
+    def read(self, tokens: Tensor, state: State) -> State:
+        """Go through known tokens [B, T] from the start, and predict nothing."""
+
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
         """Read the last tokens [B, K] and give float32 log-probabilities [B, K, V] of the next. A state serves once."""

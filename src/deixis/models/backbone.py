@@ -42,3 +42,9 @@ class Decoder(nn.Module, ABC):
     @abstractmethod
     def step(self, embedded: Tensor, state: State, merge: Merge) -> tuple[Tensor, State]:
         """One token for each hypothesis: [B, K, E] -> [B, K, E]."""
+
+    def take_in(self, embedded: Tensor, state: State, merge: Merge) -> State:
+        """The state after a first T tokens [B, T, E]."""
+        for token in embedded.split(1, 1):
+            _, state = self.step(token, state, merge)
+        return state

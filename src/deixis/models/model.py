@@ -140,6 +140,9 @@ class Model(nn.Module):
         )
         return self._fuse(state.fixed, trace, "decoder_output", Seq.full(hidden)).values
 
+    def read(self, tokens: Tensor, state: State) -> State:
+        return self.decoder.take_in(self._embed_target(tokens, state, None), state, partial(self._merge, state, None))
+
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
         hidden, state = self.decoder.step(
             self._embed_target(tokens, state, None), state, partial(self._merge, state, None)

@@ -98,6 +98,15 @@ class TransformerDecoder(Decoder):
             x = layer.finish(x, state, index, merge, trace)
         return self.norm(x)
 
+    def take_in(self, embedded: Tensor, state: State, merge: Merge) -> State:
+        (x, bias), length = self.positions(embedded), embedded.shape[1]
+        earlier = x.new_ones(length, length, dtype=torch.bool).tril()
+        carry = {name: F.pad(rows, (0, 0, 0, length + -length % _ROOM)) for name, rows in state.carry.items()}
+        for index, layer in enumerate(self.layers):
+            x = layer.self_attention(x, earlier, bias, (carry[f"keys.{index}"], carry[f"values.{index}"]))
+            x = layer.finish(x, state, index, merge, None)
+        return State(state.fixed, carry | {"length": x.new_empty(len(x), length, 0)})
+
     def step(self, embedded: Tensor, state: State, merge: Merge) -> tuple[Tensor, State]:
         x, first = embedded.flatten(0, 1)[:, None], state.carry["length"].shape[1]
         x, bias = self.positions(x, first)

@@ -73,13 +73,14 @@ class SelfAttention(Sublayer):
     def forward(
         self, x: Tensor, mask: Tensor | None, bias: Tensor | None, past: KeysAndValues | None = None, first: int = 0
     ) -> Tensor:
-        """`past` holds `first` positions, and has room for this one, which is written into it."""
+        """`past` holds `first` positions, and has room for these, which are written into it."""
         queries, keys, values = split_heads(self.query_key_value(self.read(x)), 3, self.config.heads)
         if self.config.rotary:
             queries, keys = rotate(queries, first), rotate(keys, first)
         if past:
-            past[0][:, :, first, None], past[1][:, :, first, None] = keys, values
-            keys, values = past[0][:, :, : first + 1], past[1][:, :, : first + 1]
+            end = first + x.shape[1]
+            past[0][:, :, first:end], past[1][:, :, first:end] = keys, values
+            keys, values = past[0][:, :, :end], past[1][:, :, :end]
         return self.add(x, join_heads(attend(queries, keys, values, mask, bias), x.dtype))
 
 

@@ -62,8 +62,8 @@ def search(
     # As much as every sentence is given needs no beam.
     shared = min(len(request.given) for request in requests)
     known = torch.tensor([[symbols.start, *symbols.lead, *one.given[:shared]] for one in requests], device=device)
-    for position in range(known.shape[1] - 1):
-        _, state = model.step(known[:, position, None], state)
+    if known.shape[1] > 1:
+        state = model.read(known[:, :-1], state)
     requests = [replace(request, given=request.given[shared:]) for request in requests]
     tokens = known[:, None, -1:]  # [B, K, t]
     totals = torch.zeros(len(active), 1, device=device)  # [B, K]; -inf marks an empty place

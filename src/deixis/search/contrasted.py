@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from deixis.core.tensors import Batch, Seq, State, Stepper
-from deixis.search.ensemble import joined, step_each
+from deixis.search.ensemble import joined, read_each, step_each
 
 
 class Contrasted:
@@ -20,6 +20,9 @@ class Contrasted:
             name: Seq(seq.values[:, :1], torch.zeros_like(seq.mask[:, :1])) for name, seq in batch.context.items()
         }
         return joined([self.model.start(batch), self.model.start(replace(batch, context=nothing))])
+
+    def read(self, tokens: Tensor, state: State) -> State:
+        return read_each([self.model, self.model], tokens, state)
 
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
         (seeing, blind), state = step_each([self.model, self.model], tokens, state)

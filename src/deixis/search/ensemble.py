@@ -24,17 +24,21 @@ class Ensemble:
     def start(self, batch: Batch) -> State:
         return joined([member.start(batch) for member in self.members])
 
+    def read(self, tokens: Tensor, state: State) -> State:
+        return read_each(self.members, tokens, state)
+
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
         log_probs, state = step_each(self.members, tokens, state)
         return mean_probability(log_probs), state
 
 
+def read_each(members: Sequence[Stepper], tokens: Tensor, state: State) -> State:
+    return joined([member.read(tokens, _own(state, index)) for index, member in enumerate(members)])
+
+
 def step_each(members: Sequence[Stepper], tokens: Tensor, state: State) -> tuple[list[Tensor], State]:
     """`state` holds all of theirs, `joined`."""
-    steps = [
-        member.step(tokens, State(_part(state.fixed, index), _part(state.carry, index)))
-        for index, member in enumerate(members)
-    ]
+    steps = [member.step(tokens, _own(state, index)) for index, member in enumerate(members)]
     return [log_probs for log_probs, _ in steps], joined([state for _, state in steps])
 
 
@@ -43,6 +47,10 @@ def joined(states: Sequence[State]) -> State:
         {f"{index}/{name}": rows for index, state in enumerate(states) for name, rows in state.fixed.items()},
         {f"{index}/{name}": rows for index, state in enumerate(states) for name, rows in state.carry.items()},
     )
+
+
+def _own(state: State, index: int) -> State:
+    return State(_part(state.fixed, index), _part(state.carry, index))
 
 
 def _part(tensors: dict[str, Tensor], index: int) -> dict[str, Tensor]:

@@ -23,6 +23,7 @@ from deixis.translation.splitting import fitting_pieces
 
 MAX_SCORED_TOKENS = 4096
 _TOKENS_AT_ONCE = 8192  # source tokens times hypotheses
+_GIVEN_ALIKE = 8  # tokens by which the earlier translations in one batch may differ
 
 
 @dataclass(frozen=True)
@@ -215,9 +216,14 @@ class Engine:
         """A result for each row, in order. `work` takes batches of like length, with their rows' numbers."""
         lengths = np.array([max(len(row.source), 0 if row.target is None else len(row.target)) for row in rows])
         tokens = _TOKENS_AT_ONCE * max(self.batch_size // 64, 1) // beam
-        # A search goes through what its whole batch is given at little cost, so that length counts first.
-        order = np.lexsort((-lengths, np.array([-row.given if row.target is None else 0 for row in rows])))
-        groups = cut_by_tokens(order, lengths, tokens, self.batch_size)
+        # A search goes through what its whole batch is given in one pass, and the rest at a beam's cost.
+        bands = np.array([row.given // _GIVEN_ALIKE if row.target is None else 0 for row in rows], int)
+        order = np.lexsort((-lengths, -bands))
+        groups = [
+            group
+            for band in np.split(order, np.diff(bands[order]).nonzero()[0] + 1)
+            for group in cut_by_tokens(band, lengths, tokens, self.batch_size)
+        ]
 
         @torch.inference_mode()
         def run(numbers: np.ndarray) -> dict[int, Result]:
