@@ -27,7 +27,7 @@ from deixis.perception.image_text import DEFAULT_IMAGE_TEXT_MODEL
 from deixis.perception.views import View
 
 ADDED = {"de": r"(?i)weib|männlich|\bfrau|\bdame|mädchen|\bmann\b", "fr": r"(?i)f[eé]m[eim]|masculin|mâle|homme|fille"}
-_TIMED = 64  # lines
+_TIMED = 64  # photos
 _AGENT = "(er|ist|et|ast|eur|ant|ent|or)"
 # Articles, prepositions and adjectives that end as a word for a person does, and whatever follows the subject.
 _SMALL_WORDS = re.compile(r"(?<=^ein )\w+er(?= \w+(?:er|ist|et|ast|eur|ant|ent|or)\b)| (?:mit|in|auf|,) .*")
@@ -191,7 +191,7 @@ def catalogue_speed(data):
 def document_speed(data):
     for name in ("ted", "news"):
         sources, _, numbers = documents_of(data, name)
-        report_ratios(name, sources[:_TIMED], documents=numbers[:_TIMED])
+        report_ratios(name, sources[: arguments.lines], documents=numbers[: arguments.lines])
 
 
 def caption_speed(data):
@@ -214,6 +214,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--model", action="append", help="For roles: a trained model in place of t5-small.")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--lines", type=int, default=256, help="Of each set, for document_speed.")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from deixis import Translator
+from deixis.evaluation.human.study import Study
 from deixis.perception.store import FeatureStore
 
 STORED = Path(__file__).with_name("version-1")
@@ -20,6 +21,13 @@ def test_a_model_and_a_feature_store_give_the_score_that_they_gave(name):
     pair = ["The player sees the ball."], ["Der Spieler sieht den roten Ball."]
     (score,) = Translator.load(STORED / name, to="de").score(*pair, features=store.values[:1, 0])
     assert score.log_probability == pytest.approx(SCORES[name], abs=1e-3)
+
+
+def test_a_study_keeps_its_judgements_and_its_blind_order(deixis, tmp_path):
+    path = shutil.copy(STORED / "study.db", tmp_path)
+    found = json.loads(deixis("judge", "--db", path, "--json").out)
+    assert (found["raters"], found["ties"], found["systems"]["new"]["score"]) == ({"ann": 2, "bo": 1}, 1, 100)
+    assert Study(Path(path)).shown("ann", 0) == ["Où est le clé ?", "Où est la clé ?"]
 
 
 def test_a_run_goes_on_from_its_checkpoint(deixis, scenes, tmp_path, monkeypatch, no_curves):

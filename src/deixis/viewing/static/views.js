@@ -83,11 +83,12 @@ function pictureView(segment, address, painters, choose) {
       // Attention always sums to one, so each word has its own scale. Occlusion's words share one.
       const most = (method === "attention" || word === null ? Math.max(...row) : strongest) || 1;
       const pixels = new ImageData(canvas.width, canvas.height);
-      row.forEach((value, at) => pixels.data.set([255, 80, 0, 190 * value / most], 4 * at));
+      // The rest is dimmed, since any colour laid on top is lost in some picture.
+      if (Math.max(...row) > 0) row.forEach((value, at) => pixels.data.set([10, 15, 30, 200 * (1 - value / most)], 4 * at));
       canvas.getContext("2d").putImageData(pixels, 0, 0);
       const what = word === null ? "the translation, on average" : `“${segment.words[word]}”`;
       note.textContent = Math.max(...row) === 0 ? `The picture had no say in ${what}.`
-        : method === "attention" ? `Where the model looks for ${what}.` : `The parts that count most against ${what} when covered up.`;
+        : method === "attention" ? `Lit: where the model looks for ${what}.` : `Lit: the parts that ${what} depends on, found by covering them.`;
     });
   } else {
     note.textContent = segment.gain ? "This model's features cannot be traced to parts of the picture." : "The picture decided nothing here.";
