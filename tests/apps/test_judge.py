@@ -103,3 +103,16 @@ def test_the_statistics_equal_published_values(tmp_path):
     for item in range(10):
         study.record("p", item, "ab"[item >= 8])
     assert report(study)["systems"]["A"]["interval"] == pytest.approx([49.02, 94.33], abs=0.01)  # Wilson's, for 8 of 10
+
+
+def test_subtitles_are_judged_by_cue_whatever_each_files_encoding(tmp_path):
+    def film(name, encoding, last):
+        cues = f"1\n00:00:01,000 --> 00:00:02,000\n<i>Où est</i>\nla clé?\n\n2\n00:00:03,000 --> 00:00:04,000\n{last}\n"
+        (tmp_path / name).write_bytes(cues.encode(encoding))
+        return tmp_path / name
+
+    systems = film("a.srt", "utf-8", "Là."), film("b.srt", "cp1252", "Déjà.")
+    with running(
+        "judge", *systems, "-i", film("in.srt", "utf-8", "There."), "--encoding", "cp1252", "--db", tmp_path / "db"
+    ):
+        assert [item.outputs for item in Study(tmp_path / "db").items] == [("Où est la clé?",) * 2, ("Là.", "Déjà.")]

@@ -99,3 +99,21 @@ def test_subtitles_get_their_pronouns_from_the_cue_before(deixis, tmp_path):
     guided, alone = deixis(*command).out, deixis(*command, "--no-context").out
     assert "Elle a été fermée" in guided and "Elles sont heureuses." in guided and "Elle" not in alone
     assert guided.count("-->") == 4 and len(guided.splitlines()) == len(alone.splitlines())
+
+
+def test_steering_keeps_the_noun_the_spelling_and_the_rest_of_the_sentence(german):
+    french, texts = german.for_pair("en", "fr"), ["The nurse is here.", "The engineer works.", "My friend is here."]
+    found = french.translate(texts, readings=dict.fromkeys(["nurse", "engineer", "friend"], "feminine"))
+    assert [one.text[:8] for one in found] == ["L'infirm", "L'ingéni", "Mon amie"]
+    (nurse,) = french.translate(["The nurse is smiling."], readings={"nurse": "masculine"})
+    assert nurse.readings[0].applied == ("infirmière" not in nurse.text)
+    assert "rad " in german.translate(["The cyclist's bike is red."], readings={"cyclist": "feminine"})[0].text.lower()
+
+
+def test_typed_text_goes_by_sentence_and_a_line_that_loses_one_is_named(deixis):
+    command, text = (
+        ("translate", "-m", MODEL, "--to", "fr", "--precision", "float32"),
+        "Where is the key? It's on the table.",
+    )
+    assert deixis(*command, text).lines == ["Où est la clé? Elle est sur la table."]
+    assert "--format prose" in deixis(*command, stdin=text.encode()).err

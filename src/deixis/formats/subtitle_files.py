@@ -2,6 +2,7 @@
 
 import html
 import re
+from abc import abstractmethod
 from collections.abc import Iterator
 
 from deixis.core.errors import DeixisError
@@ -37,7 +38,19 @@ def _pieces(text: str, markup: re.Pattern[str], unescape: Escape) -> list[Piece]
     return [_piece(part) if index % 2 else Piece("text", part, unescape(part)) for index, part in parts if part]
 
 
-class SubRip(Document):
+class Subtitles(Document):
+    @abstractmethod
+    def cues(self) -> Iterator[Cue]: ...
+
+    def texts(self) -> list[str]:
+        """What each cue says, without its markup."""
+        return [
+            " ".join("".join({"text": one.value, "wrap": " "}.get(one.kind, "") for one in cue.pieces).split())
+            for cue in self.cues()
+        ]
+
+
+class SubRip(Subtitles):
     unescape = staticmethod(str)
 
     @staticmethod
@@ -45,11 +58,11 @@ class SubRip(Document):
         return text.replace("-->", "->")
 
     def blocks(self) -> Iterator[Block]:
-        self.rest = ""  # since the last cue's text
-        yield from cue_blocks(self._cues(), self.settings, self.escape)
+        yield from cue_blocks(self.cues(), self.settings, self.escape)
         yield kept(self.rest)
 
-    def _cues(self) -> Iterator[Cue]:
+    def cues(self) -> Iterator[Cue]:
+        self.rest = ""  # since the last cue's text
         opened, size = None, 0  # the last timing line
         held: list[str] = []  # the lines since
         for number, line in self.lines():
@@ -92,13 +105,13 @@ class WebVtt(SubRip):
         return next((index for index, line in enumerate(lines) if not line.strip("\r\n")), len(lines))
 
 
-class SubStation(Document):
+class SubStation(Subtitles):
     def blocks(self) -> Iterator[Block]:
-        self.rest: list[str] = []  # the lines since the last dialogue; embedded fonts make them many
-        yield from cue_blocks(self._cues(), self.settings, lambda text: text.translate(str.maketrans("{}\\", "()/")))
+        yield from cue_blocks(self.cues(), self.settings, lambda text: text.translate(str.maketrans("{}\\", "()/")))
         yield kept("".join(self.rest))
 
-    def _cues(self) -> Iterator[Cue]:
+    def cues(self) -> Iterator[Cue]:
+        self.rest: list[str] = []  # the lines since the last dialogue; embedded fonts make them many
         names, has_events = (
             ["layer", "start", "end", "style", "name", "marginl", "marginr", "marginv", "effect", "text"],
             False,

@@ -1,5 +1,7 @@
 """Cutting a line that is too long for the model, so that none of it is lost."""
 
+import re
+
 import sentencex
 
 from deixis.core.languages import base_language
@@ -26,3 +28,9 @@ def _halved(text: str, side: Side, limit: int) -> list[str]:
             cut = min(ends, key=lambda end: abs(end - middle))
             break
     return [piece for half in (text[:cut], text[cut:]) for piece in _halved(half.strip(), side, limit)]
+
+
+def lost_a_sentence(source: str, translation: str) -> bool:
+    """Fewer sentences and far less text. Bytes measure that more alike across scripts than characters do."""
+    before, after = (len(re.findall(r"(?<=\w{3})[.!?] +\w|[。！？]\w", text)) for text in (source, translation))
+    return after < before and len(translation.encode()) < 0.6 * len(source.encode())

@@ -21,11 +21,12 @@ from deixis.models.pretrained.finding import default_model, model_folder
 from deixis.perception.attach import with_picture
 from deixis.perception.store import FeatureStore
 from deixis.translation.context import ContextReader
-from deixis.translation.engine import Engine, Reading, Score, Translation
+from deixis.translation.engine import Engine, Reading, Score, Translation, notice
 from deixis.translation.guided.gender import GENDERS
 from deixis.translation.guided.readings import ReadingGuide, checked_readings, notice_unused
 from deixis.translation.pins import PinFinder
 from deixis.translation.pipeline import Pipeline
+from deixis.translation.splitting import lost_a_sentence
 
 __all__ = ["Reading", "Score", "Translation", "Translator"]
 
@@ -153,7 +154,7 @@ class Translator:
             raise DeixisError('`readings` must be a dict, such as {"cyclist": "feminine"}.')
         checked = checked_readings(readings)
         if checked and self.context.resolve(mode) != "guided":
-            raise DeixisError("Readings are part of guided context. Pass --context guided.")
+            raise DeixisError("Readings are part of guided context. Set the context to guided.")
         if set(checked.values()) & set(GENDERS) and not self.context.is_english:
             raise DeixisError("A gender can be set only for English words. Give the word's translation instead.")
         return checked
@@ -213,6 +214,10 @@ class Translator:
                 distinct.setdefault(one.text, one)
             ranked = tuple(distinct.values())
             results.append(replace(ranked[0], alternatives=ranked[: nbest or 0]))
+        notice(
+            "hold several sentences, and seem to have lost one: translate them as prose (--format prose)",
+            [one for one, result in zip(examples, results, strict=True) if lost_a_sentence(one.source, result.text)],
+        )
         return results
 
     def score_examples(self, examples: Sequence[Example]) -> list[Score]:

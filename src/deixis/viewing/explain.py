@@ -13,6 +13,7 @@ from PIL.Image import Image
 from deixis.core.errors import DeixisError
 from deixis.core.example import Example
 from deixis.core.report import progress, quiet
+from deixis.corpus.glossary import Glossary
 from deixis.corpus.regions import read_regions
 from deixis.corpus.verbatim import ATOM
 from deixis.perception.attach import picture_key
@@ -32,6 +33,7 @@ def explain(
     examples: Sequence[Example],
     results: Sequence[Translation],
     cells: int = CELLS,
+    glossary: Glossary | None = None,
 ) -> Explanation:
     """`examples` are those `given` with their context read, and gave `results`."""
     engine, segments = translator.engine, []
@@ -39,7 +41,7 @@ def explain(
     pictures = {key: uri for key, picture in distinct.items() if (uri := _data_uri(picture))}
     numbers = {key: number for number, key in enumerate(pictures)}
     with quiet():
-        alone = translator.translate_examples(translator.read_context(given, "none"))
+        alone = translator.translate_examples(translator.read_context(given, "none"), glossary=glossary)
     with progress("Explaining", len(examples)) as advance:
         for row, (example, result, without) in enumerate(zip(examples, results, alone, strict=True)):
             words, other = (engine.target.normalise(one.text).split() for one in (result, without))

@@ -103,6 +103,7 @@ def _alignment(part: SubFigure, segment: Segment) -> None:
     for axes, (title, values) in zip(others, bars.items(), strict=True):
         axes.barh(range(len(values)), values, color="tab:orange")
         axes.set(xlabel=title, xlim=(0, 1) if "share" in title else None)
+        axes.locator_params("x", nbins=2)
 
 
 def _maps(segment: Segment) -> list[tuple[str, np.ndarray]]:
@@ -124,10 +125,14 @@ def _pictures(
     first.imshow(picture)
     for region in segment["regions"]:
         _box(first, region, picture.size, " ".join(segment["source"][word] for word in region["words"]))
-    for axes, (title, values) in zip(others, maps, strict=False):
+    # Attention always sums to one, so each map has its own scale. Occlusion's words share one.
+    is_shared = bool(maps) and segment["heat"]["method"] == "occlusion"
+    strongest = max(values.max() for _, values in maps) if is_shared else 0
+    for number, (axes, (title, values)) in enumerate(zip(others, maps, strict=False)):
+        most = max(values.max(), strongest if number else 0, 1e-9)
         left, top, right, bottom = np.array(segment["heat"]["extent"]) * np.tile(picture.size, 2)
         axes.imshow(picture.convert("L"), cmap="gray", alpha=0.8)
-        glow = np.dstack([np.broadcast_to((1, 0.3, 0), (*values.shape, 3)), 0.8 * values / max(values.max(), 1e-9)])
+        glow = np.dstack([np.broadcast_to((1, 0.3, 0), (*values.shape, 3)), 0.8 * values / most])
         axes.imshow(glow, extent=(left, right, bottom, top), interpolation="bilinear")
         axes.set(title=title[:24], xlim=(0, picture.width), ylim=(picture.height, 0))
 

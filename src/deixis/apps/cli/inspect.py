@@ -30,6 +30,7 @@ def inspect(
     context: options.Context = "auto",
     readings: options.Readings = None,
     image_text_model: options.ImageTextModel = None,
+    glossary: options.Glossary = None,
     skip_bad: options.SkipBad = False,
     form: Annotated[str | None, Option("--format", help="As for `deixis translate`.")] = None,
     encoding: Annotated[str | None, Option(help="Of the input files, such as cp1251. By default UTF-8.")] = None,
@@ -49,12 +50,14 @@ def inspect(
     from deixis.apps.cli.translate_input import Input
     from deixis.core.languages import base_language, language_code
     from deixis.corpus.examples import Files
+    from deixis.corpus.glossary import read_glossary
     from deixis.corpus.lines import STDIN, likely_encoding
     from deixis.formats.base import Settings
 
     check_choice("kind of output", suffix := output.suffix.lower(), [".html", ".png", ".pdf"])
     files = Files(source=input_ or STDIN, images=images, image_list=image_list, features=features, docids=docids)
-    check_output(output, [*files.paths().values(), *(image or ())], overwrite)
+    check_output(output, [*files.paths().values(), *(image or ()), glossary], overwrite)
+    terms = read_glossary(glossary) if glossary else None
     language = base_language(language_code(from_ or "en"))
     settings = Settings(
         encoding or likely_encoding(files.source, language), language, columns or (), image_column, images
@@ -82,8 +85,8 @@ def inspect(
     read = translator.read_context(examples if features else examples[shown], context, features, skip_bad)
     read = read[shown] if features else read
     checked = translator.checked_readings(parse_readings(readings or ()), context)
-    results = translator.translate_examples(read, readings=checked)
-    explanation = explain(translator, examples[shown], read, results, cells)
+    results = translator.translate_examples(read, glossary=terms, readings=checked)
+    explanation = explain(translator, examples[shown], read, results, cells, terms)
     if suffix == ".html":
         from deixis.viewing.page import as_page
 

@@ -1,6 +1,8 @@
 """`deixis judge`."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -50,6 +52,7 @@ def judge(
                 raise DeixisError(f"{csv} is the study itself. Choose another name.")
             check_output(csv, [], overwrite)
             write_bytes(csv, reporting.as_csv(study).encode("utf-8-sig"))  # the mark tells Excel the encoding
+            log.info(f"Wrote {csv}.")
         found = reporting.report(study)
         print(json.dumps(found, ensure_ascii=False) if as_json else reporting.described(found))
         return
@@ -76,21 +79,47 @@ def judge(
 
 
 def _start(database: Path, systems: list[str], files: "Files", encoding: str) -> "Study":
+    from deixis.core.example import Example
     from deixis.corpus.examples import read_examples
     from deixis.evaluation.files import read_texts
     from deixis.evaluation.human.study import Study
 
-    examples, outputs = read_examples(files, encoding), {}
+    def source(encoding: str) -> list[Example]:
+        cues = _cue_texts(files.source, encoding)
+        return [Example(text, document="") for text in cues] if cues else read_examples(files, encoding)
+
+    def output(path: Path, encoding: str) -> list[str]:
+        return _cue_texts(path, encoding) or read_texts(path, "translation", encoding)
+
+    examples, outputs = _utf8_or(encoding, source), {}
     for argument in systems:
         name, _, file = (
             (argument, "", argument) if Path(argument).exists() or "=" not in argument else argument.partition("=")
         )
-        outputs[name] = read_texts(Path(file), "translation", encoding)
+        outputs[name] = _utf8_or(encoding, partial(output, Path(file)))
         check_counts(files.source, len(examples), file, len(outputs[name]))
     if not 2 <= len(outputs) == len(systems) <= MAX_SYSTEMS:
         raise DeixisError(f"Give from 2 to {MAX_SYSTEMS} systems, each under its own name.")
     _check_pictures([(one.origin, str(one.image) if one.image else None) for one in examples])
     return Study.start(database, examples, outputs)
+
+
+def _utf8_or(encoding: str, read: Callable[[str], list]) -> list:
+    """Systems' files come from different hands, and UTF-8 read as a code page would give one away."""
+    try:
+        return read("utf-8")
+    except DeixisError:
+        return read(encoding)
+
+
+def _cue_texts(path: Path, encoding: str) -> list[str]:
+    """None but for subtitles."""
+    from deixis.formats import format_of, open_document
+    from deixis.formats.base import Settings
+    from deixis.formats.subtitle_files import Subtitles
+
+    document = open_document(path, format_of(path), Settings(encoding))
+    return document.texts() if isinstance(document, Subtitles) else []
 
 
 def _check_pictures(pictures: list[tuple[str, str | None]]) -> None:

@@ -28,6 +28,7 @@ ImageTextModel = Annotated[
     str | None, Option(metavar="MODEL", help="What reads pictures for guided context. By default SigLIP 2.")
 ]
 Image = Annotated[list[Path] | None, Option(help="A picture for all the text, or one for each sentence.")]
+Glossary = Annotated[Path | None, Option(help="Terms and their translations, in two columns.")]
 Readings = Annotated[
     list[str] | None,
     Option(

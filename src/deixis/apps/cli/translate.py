@@ -42,7 +42,7 @@ def translate(
     header: Annotated[bool, Option(help="Whether the table has a header. Without one, columns go by number.")] = True,
     line_length: Annotated[int, Option(min=10, max=1000, help="Wrap subtitles at this many characters.")] = 42,
     reading_speed: Annotated[float, Option(min=1, help="List cues of more characters a second than this.")] = 21,
-    glossary: Annotated[Path | None, Option(help="Terms and their translations, in two columns.")] = None,
+    glossary: options.Glossary = None,
     protect: Annotated[bool, Option(help="Make addresses, placeholders and numbers come through unchanged.")] = True,
     local_numbers: Annotated[
         bool, Option("--local-numbers", help="Let the model change a number's separators: 1,250.5 to 1.250,5.")
@@ -115,6 +115,9 @@ def translate(
     if pictured and not features and translator.context.picture_stream(mode):
         wanted_pictures(pictured, skip_bad)
     given.document.settings = replace(settings, language=base_language(translator.source_language or language))
+    if text and translator.context.default == "guided" and not (as_json or prefix or features):
+        given.cut_into_sentences(as_documents=translator.context.resolve(mode) == "guided")
+        total = sum(block.size for block in given.blocks())
     choices: dict[str, Any] = {
         "prefixes": prefix,
         "glossary": terms,

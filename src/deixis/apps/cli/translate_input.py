@@ -1,6 +1,7 @@
 """What `deixis translate` was given, as blocks; and its JSON output."""
 
 import json
+import mimetypes
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ from deixis.corpus.lines import STDIN
 from deixis.formats import format_of, open_document
 from deixis.formats.base import Block, Settings
 from deixis.formats.segments import line_block
+from deixis.formats.sentences import Sentences
 from deixis.formats.writing import write_text
 
 if TYPE_CHECKING:
@@ -68,7 +70,9 @@ class Input:
             raise DeixisError("A workbook needs files on both sides, such as -i catalogue.xlsx -o translated.xlsx.")
         for text in texts or ():
             if "." in text and os.path.isfile(text):  # noqa: PTH113 - it never raises
-                log.warning(f"'{text}' is taken as a sentence. To translate the file, pass -i {text}.")
+                is_picture = (mimetypes.guess_type(text)[0] or "").startswith("image/")
+                cure = "To use the picture, pass --image" if is_picture else "To translate the file, pass -i"
+                log.warning(f"'{text}' is taken as a sentence. {cure} {text}.")
         if not form and files.source.suffix.lower() in _STRUCTURED:
             log.warning(f"{name} is read as lines, so its keys and code may be translated too.")
         self._held: list[Block] | None = None
@@ -104,6 +108,19 @@ class Input:
         else:
             blocks = self.document.blocks()
         return self._with_pictures(blocks) if self.pictures else blocks
+
+    def cut_into_sentences(self, as_documents: bool) -> None:
+        """For typed text. A pretrained model that is given several sentences at once may drop some."""
+
+        def cut(number: int, block: Block) -> Block:
+            if len(block.examples) != 1:
+                return block
+            sentences = Sentences(block.examples[0].source, self.document.settings.language)
+            document = str(number) if as_documents else None
+            examples = [replace(block.examples[0], source=text, document=document) for text in sentences.texts]
+            return Block(lambda texts: block.render([sentences.join(texts).text]), examples)
+
+        self._held = [cut(number, block) for number, block in enumerate(self.blocks())]
 
     def _with_pictures(self, blocks: Iterable[Block]) -> Iterator[Block]:
         count = 0

@@ -117,7 +117,8 @@ def _conclude(job: Job, given: list[Example], examples: list[Example]) -> None:
     if job.explains:
         count = min(len(given), MAX_EXPLAINED)
         results = [one for block, found in blocks for one in found[: len(block.examples)]]
-        job.explanation = explain(job.translator, given[:count], examples[:count], results[:count])
+        terms = Glossary(job.choices["glossary"])
+        job.explanation = explain(job.translator, given[:count], examples[:count], results[:count], glossary=terms)
         if count < len(given):
             log.warning(f"Only the first {count} segments are explained.")
 

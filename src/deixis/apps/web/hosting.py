@@ -108,6 +108,8 @@ def new_app(access: Access, page: str, files: list[str], **settings: Any) -> Fas
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> Response:
         problem = error.errors()[0]
+        if isinstance(problem.get("input"), bytes):
+            return refusal(400, "Send JSON, with the header Content-Type: application/json.")
         return refusal(400, f"{'.'.join(map(str, problem['loc'])):.200}: {problem['msg']}")
 
     for route, name in {"/": page, **{f"/{name}": name for name in files}}.items():

@@ -13,6 +13,7 @@ from PIL.Image import Image
 from deixis.core.errors import DeixisError
 from deixis.core.example import Example
 from deixis.core.languages import base_language
+from deixis.core.report import log, quiet
 from deixis.corpus.lines import checked_text, likely_encoding
 from deixis.formats import format_of, open_document
 from deixis.formats.base import Block, Settings
@@ -84,7 +85,10 @@ class Upload:
         self._folder = tempfile.TemporaryDirectory(prefix="deixis-")
         (path := Path(self._folder.name) / "in").write_bytes(decoded(self.content, "The file"))
         try:
-            settings = Settings(self.encoding or likely_encoding(path, self.language), self.language)
+            with quiet():  # its notice would name our path, and a flag
+                settings = Settings(self.encoding or likely_encoding(path, self.language), self.language)
+            if not self.encoding and settings.encoding != "utf-8":
+                log.warning(f"{self.name} is not UTF-8, and is read as Windows-1252.")
             self._document = open_document(path, self.form, settings)
             self._document.name = self.name
             blocks = list(self._document.blocks())

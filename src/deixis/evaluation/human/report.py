@@ -73,7 +73,7 @@ def _agreement(study: Study, items: Sequence[Sequence[Judgement]]) -> dict[str, 
 
 def described(found: dict[str, Any]) -> str:
     summary = (
-        f"{len(found['raters'])} rater(s) made {found['judgements']:,} judgements ({found['ties']:,} ties) of "
+        f"{len(found['raters'])} rater(s) made {found['judgements']:,} judgements ({found['ties']:,} tied) of "
         f"{found['judged']:,} segments. The systems differ on {found['differing']:,} of {found['segments']:,}."
     )
     if not found["systems"]:

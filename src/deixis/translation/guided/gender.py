@@ -1,6 +1,6 @@
 """The grammatical gender of a person, steered by cue words that only the encoder reads.
 
-No target form is ever listed. The translator shows that a gender is open by scoring a translation differently
+No noun's form is ever listed. The translator shows that a gender is open by scoring a translation differently
 under the two cues, and finds the form, with all that must agree with it, by translating under one.
 """
 
@@ -15,13 +15,16 @@ from deixis.core.example import Cue, Example
 from deixis.perception.image_text import ImageTextModel
 from deixis.search.config import SearchConfig
 from deixis.translation.engine import Engine, Reading, Translation
+from deixis.translation.guided.elision import elided
 from deixis.translation.guided.english import ENGLISH, GENDERED, NEUTRAL, Word
-from deixis.translation.guided.kinship import Search, is_form_of, words_of
+from deixis.translation.guided.kinship import Search, has_stem_of, is_form_of, words_of
+from deixis.translation.guided.lexicon import Lexicon
 
 GENDERS = ("feminine", "masculine")
 _SURE = 0.6  # the picture's confidence, below which nothing is steered
 _NOBODY = 2.5  # logits by which a picture may fit "an animal" or "an object" better than a person, and still show one
 _EXPRESSED = 1.0  # nats between the two cues' scores of a translation; below this it has no gender
+_SHORTEST = 0.75  # of the first translation's length; a shorter one has left something out
 
 
 @dataclass(frozen=True)
@@ -79,8 +82,8 @@ def seen_in_picture(mentions: Sequence[Word], picture: np.ndarray, matcher: Imag
 
 
 class GenderSteering:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, engine: Engine, lexicon: Lexicon) -> None:
+        self.engine, self.lexicon = engine, lexicon
 
     @cached_property
     def _added(self) -> set[str]:
@@ -106,27 +109,33 @@ class GenderSteering:
                 if one.reading.applied and lean < -_EXPRESSED
             }
         )
-        cued = {
-            row: replace(
-                examples[row],
-                cues=tuple(sorted(cue for one in people[row] if one.reading.applied for cue in one.cues())),
-            )
-            for row in rows
-        }
-        steered = {}
-        for row, ranked in zip(rows, search(rows, list(cued.values())), strict=True):
-            if clean := [one for one in ranked if not self._gains_a_word(results[row][0].text, one.text)]:
+        cued = {row: _cued(examples[row], people[row]) for row in rows}
+        nouns = {row: [one.reading.word for one in people[row] if one.reading.applied] for row in rows}
+        known, steered = self.lexicon.look_up([noun for row in rows for noun in nouns[row]]), {}
+        for row, ranked in zip(rows, self._spelt(search(rows, list(cued.values()))), strict=True):
+            first, senses = results[row][0].text, [known[noun] for noun in nouns[row]]
+            if clean := [one for one in ranked if self._is_faithful(first, one.text, senses)]:
                 steered[row] = clean
         again = [index for index, (row, _) in enumerate(pairs) if row in steered]
         after = self._leanings([(examples[pairs[at][0]], pairs[at][1], steered[pairs[at][0]][0].text) for at in again])
-        gained = {at for at, lean in zip(again, after, strict=True) if lean > max(leanings[at] + _EXPRESSED, 0)}
+        gained = {
+            at
+            for at, lean in zip(again, after, strict=True)
+            if pairs[at][1].reading.applied and lean > max(leanings[at] + _EXPRESSED, 0)
+        }
         for row in {pairs[at][0] for at in gained}:
             examples[row], results[row] = cued[row], steered[row]
+        held = {at for at, (_, one) in enumerate(pairs) if one.reading.applied and leanings[at] > _EXPRESSED} | gained
+        # A user relies on what they set. It has had no effect if the opposite gives the very same words.
+        checked = [at for at in sorted(held) if pairs[at][1].reading.chosen_by == "user"]
+        opposites = [_cued(examples[row], people[row], person) for row, person in (pairs[at] for at in checked)]
+        for at, ranked in zip(checked, self._spelt(search([pairs[at][0] for at in checked], opposites)), strict=True):
+            if ranked[0].text == results[pairs[at][0]][0].text:
+                held.remove(at)
         readings: dict[int, list[Reading]] = {}
         for at, ((row, person), lean) in enumerate(zip(pairs, leanings, strict=True)):
             if abs(lean) > _EXPRESSED or person.reading.chosen_by == "user":
-                holds = person.reading.applied and (lean > _EXPRESSED or at in gained)
-                readings.setdefault(row, []).append(replace(person.reading, applied=holds))
+                readings.setdefault(row, []).append(replace(person.reading, applied=at in held))
         return readings
 
     def _leanings(self, cases: Sequence[tuple[Example, Person, str]]) -> list[float]:
@@ -142,8 +151,23 @@ class GenderSteering:
             ours.log_probability - other.log_probability for ours, other in zip(scores[::2], scores[1::2], strict=True)
         ]
 
-    def _gains_a_word(self, before: str, after: str) -> bool:
-        def count(text: str) -> int:
-            return sum(any(is_form_of(word, added) for added in self._added) for word in words_of(text))
+    def _spelt(self, found: list[list[Translation]]) -> list[list[Translation]]:
+        language = self.engine.target.language
+        return [[replace(one, text=elided(one.text, language)) for one in ranked] for ranked in found]
 
-        return count(after) > count(before)
+    def _is_faithful(self, before: str, after: str, nouns: Sequence[Sequence[str]]) -> bool:
+        """It adds no "woman", leaves nothing out, and calls each person by the same noun, or by the usual one."""
+
+        def added(text: str) -> int:
+            return sum(any(is_form_of(word, one) for one in self._added) for word in words_of(text))
+
+        def held(text: str, senses: Sequence[str]) -> set[str]:
+            return {sense for sense in senses if any(has_stem_of(word, sense) for word in words_of(text))}
+
+        keeps = all(held(after, [senses[0], *own]) for senses in nouns if (own := held(before, senses)))
+        return keeps and added(after) <= added(before) and len(after) >= _SHORTEST * len(before)
+
+
+def _cued(example: Example, people: Sequence[Person], reversed_for: Person | None = None) -> Example:
+    cues = (cue for one in people if one.reading.applied for cue in one.cues(reverse=one is reversed_for))
+    return replace(example, cues=tuple(sorted(cues)))

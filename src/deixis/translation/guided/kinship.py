@@ -38,3 +38,8 @@ def is_kin(first: str, second: str) -> bool:
     """Forms, compounds or derivatives of one word, and so no different senses."""
     shorter, longer = sorted((_plain(first), _plain(second)), key=len)
     return is_form_of(first, second) or _shared_start(first, second) >= 5 or (len(shorter) > 2 and shorter in longer)
+
+
+def has_stem_of(word: str, noun: str) -> bool:
+    """As "actrice" has of "acteur", and "Baseballspielerin" of "Spieler"."""
+    return _plain(noun)[: max(len(noun) - 3, 3)] in _plain(word) or _shared_start(word, noun) >= 5

@@ -13,6 +13,7 @@ from deixis.translation.engine import Engine, Translation, notice
 from deixis.translation.guided.english import Tagger
 from deixis.translation.guided.gender import GENDERS, GenderSteering, open_person, seen_in_picture, set_by_user
 from deixis.translation.guided.kinship import Search
+from deixis.translation.guided.lexicon import Lexicon
 from deixis.translation.guided.senses import SenseSteering
 
 LEAVE = "none"  # as a reading: the picture is not asked
@@ -23,6 +24,8 @@ _MISTAKEN = {
     "male": "masculine",
     "man": "masculine",
     "m": "masculine",
+    "neutral": LEAVE,
+    "neuter": LEAVE,
 }
 
 
@@ -40,6 +43,8 @@ def checked_readings(readings: Mapping[str, str]) -> dict[str, str]:
     for word, reading in readings.items():
         if not (isinstance(word, str) and isinstance(reading, str) and word.strip() and reading.strip()):
             raise DeixisError(f"The reading {word}={reading} needs a word on each side, such as cyclist=feminine.")
+        if "=" in reading:
+            raise DeixisError(f"The reading {word}={reading} holds several. Give each on its own.")
         reading = " ".join(reading.split())
         keyword = reading.lower() if reading.lower() in (*GENDERS, LEAVE) else None
         meant = _MISTAKEN.get(reading.lower()) or next(iter(get_close_matches(reading.lower(), GENDERS, 1, 0.75)), None)
@@ -60,7 +65,8 @@ def notice_unused(readings: Mapping[str, str], used: Collection[str]) -> None:
 class ReadingGuide:
     def __init__(self, engine: Engine, matcher: Callable[[], ImageTextModel]) -> None:
         self.engine, self.matcher = engine, matcher
-        self.genders, self.senses = GenderSteering(engine), SenseSteering(engine)
+        lexicon = Lexicon(engine)
+        self.genders, self.senses = GenderSteering(engine, lexicon), SenseSteering(engine, lexicon)
 
     @cached_property
     def tagger(self) -> Tagger:
@@ -102,7 +108,7 @@ class ReadingGuide:
             genders = self.genders.steer(examples, results, people, search)
             senses = self.senses.steer(examples, results, things, self.matcher(), search) if pictured else {}
         notice(
-            "lack a gender that was set, for this translator finds no such form: give the word's translation",
+            "could not be steered by a gender that was set: if the form is wrong, give the word's translation",
             [
                 examples[row]
                 for row in genders

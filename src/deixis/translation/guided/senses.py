@@ -7,15 +7,13 @@ import numpy as np
 
 from deixis.core.example import Example
 from deixis.perception.image_text import ImageTextModel
-from deixis.search.config import SearchConfig
 from deixis.translation.engine import Engine, Reading, Translation
 from deixis.translation.guided.english import Word
 from deixis.translation.guided.kinship import TARGET_WORD, Search, is_form_of, is_kin, words_of
+from deixis.translation.guided.lexicon import Lexicon
 
-_PROBE = SearchConfig(beam=8, length_penalty=0, max_length_ratio=0)
-_WORDS_KEPT = 50_000
-# In nats below the translator's own choice: for the word alone, swapped into the sentence, and as finally written.
-_KNOWN, _OPEN, _PLAUSIBLE = 3.5, 4.0, 2.0
+# In nats below the translator's own choice: swapped into the sentence, and as finally written.
+_OPEN, _PLAUSIBLE = 4.0, 2.0
 _SURE = 0.9  # the picture's confidence
 
 
@@ -28,9 +26,8 @@ class _Choice:
 
 
 class SenseSteering:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self._lexicon: dict[str, list[str]] = {}
+    def __init__(self, engine: Engine, lexicon: Lexicon) -> None:
+        self.engine, self.lexicon = engine, lexicon
 
     def steer(
         self,
@@ -41,8 +38,12 @@ class SenseSteering:
         search: Search,
     ) -> dict[int, list[Reading]]:
         """Change each row's example and results where its picture calls for another sense. Gives the open readings."""
-        self._look_up([word.text for words in things.values() for word in words])
-        found = [self._choice(row, word, results[row][0].text) for row, words in things.items() for word in words]
+        known = self.lexicon.look_up([word.text for words in things.values() for word in words])
+        found = [
+            self._choice(row, word, known[word.text], results[row][0].text)
+            for row, words in things.items()
+            for word in words
+        ]
         choices = [one for one in found if one]
         score = self._scores(
             examples, [(one.row, text) for one in choices for text in (results[one.row][0].text, *one.swapped.values())]
@@ -81,23 +82,8 @@ class SenseSteering:
             by_row.setdefault(choice.row, []).append(reading)
         return by_row
 
-    def _look_up(self, words: Sequence[str]) -> None:
-        """A word's senses are the distinct words among its best translations alone."""
-        if len(self._lexicon) > _WORDS_KEPT:
-            self._lexicon.clear()
-        new = [word for word in dict.fromkeys(words) if word not in self._lexicon]
-        for word, ranked in zip(
-            new, self.engine.translate([Example(f"a {word}") for word in new], _PROBE), strict=True
-        ):
-            senses = self._lexicon[word] = []
-            for one in ranked:
-                written = words_of(one.text)  # a noun, perhaps after an article
-                is_known = one.log_probability > ranked[0].log_probability - _KNOWN
-                if is_known and len(written) in (1, 2) and not any(is_form_of(written[-1], old) for old in senses):
-                    senses.append(written[-1])
-
-    def _choice(self, row: int, word: Word, text: str) -> _Choice | None:
-        senses, written = self._lexicon[word.text], list(TARGET_WORD.finditer(text))
+    def _choice(self, row: int, word: Word, senses: Sequence[str], text: str) -> _Choice | None:
+        written = list(TARGET_WORD.finditer(text))
         for sense in senses:
             if place := next((one for one in written if is_form_of(one[0], sense)), None):
                 taken = [word.text, sense, *(one[0] for one in written)]

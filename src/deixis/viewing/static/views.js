@@ -56,7 +56,7 @@ function textView(segment, painters, choose) {
 
 function readingLine(reading) {
   const others = reading.choices.filter((choice) => choice !== reading.reading).join(" or ");
-  const why = reading.chosen_by === "user" ? "set by you" : `the picture's guess, ${percent(reading.confidence)} against ${others}`;
+  const why = reading.chosen_by === "user" ? "set by you" : `the picture's guess, ${percent(Math.min(reading.confidence, 0.99))} sure; not ${others}`;
   return make("p", "", make("b", "", `${reading.word}: ${reading.reading}`), ` (${why}${reading.applied ? "" : "; not followed"})`);
 }
 
@@ -84,10 +84,11 @@ function pictureView(segment, address, painters, choose) {
       const most = (method === "attention" || word === null ? Math.max(...row) : strongest) || 1;
       const pixels = new ImageData(canvas.width, canvas.height);
       // The rest is dimmed, since any colour laid on top is lost in some picture.
-      if (Math.max(...row) > 0) row.forEach((value, at) => pixels.data.set([10, 15, 30, 200 * (1 - value / most)], 4 * at));
+      const isFaint = Math.max(...row) < most / 5;
+      if (!isFaint) row.forEach((value, at) => pixels.data.set([10, 15, 30, 200 * (1 - value / most)], 4 * at));
       canvas.getContext("2d").putImageData(pixels, 0, 0);
-      const what = word === null ? "the translation, on average" : `“${segment.words[word]}”`;
-      note.textContent = Math.max(...row) === 0 ? `The picture had no say in ${what}.`
+      const what = word === null ? "the whole translation" : `“${segment.words[word]}”`;
+      note.textContent = isFaint ? `No one part of the picture decides ${what}.`
         : method === "attention" ? `Lit: where the model looks for ${what}.` : `Lit: the parts that ${what} depends on, found by covering them.`;
     });
   } else {

@@ -52,13 +52,14 @@ function showFile(name, encoded) {
 }
 
 async function translate() {
+  byId("download").hidden = true;
+  for (const old of [byId("output"), byId("notices"), document.querySelector("main")]) old.replaceChildren();
   await loadInfo();
-  const readings = byId("readings").value.split(",").filter((one) => one.trim()).map((one) => [...one.split("="), ""].slice(0, 2));
+  const readings = byId("readings").value.split(/[,;]/).filter((one) => one.trim()).map((one) => one.match(/([^=]*)=?(.*)/).slice(1));
   const [from, to] = ["from", "to"].map((id) => byId(id).value === "und" ? null : byId(id).value);
   const asked = { from, to, image: attached.picture?.content, readings: Object.fromEntries(readings), explain: true };
   const { file } = attached;
   const answer = await (file ? call("api/translate-file", { ...asked, ...file }) : call("api/translate", { ...asked, texts: [byId("text").value], format: "prose" }));
-  byId("download").hidden = true;
   if (file) showFile(file.name, answer.content);
   else byId("output").textContent = answer.translations[0].translation;
   byId("notices").replaceChildren(...answer.notices.map((notice) => make("p", "", notice)));
