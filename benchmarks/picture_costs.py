@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import transformers
 from PIL import Image
 
 from deixis.core.hardware import has_fast_bfloat16, keep_freed_memory
@@ -23,9 +22,11 @@ from deixis.corpus.lines import read_lines
 from deixis.perception.encoders import load_encoder
 from deixis.perception.extract import Wanted, extract
 from deixis.perception.views import View
-from deixis.perception.vision_models import image_processor
+from deixis.perception.vision_models import image_processor, quiet_transformers
+from deixis.training.corpus import read_corpus
+from deixis.training.loop import Trainer
 from deixis.training.plan import plan
-from deixis.training.run import train
+from deixis.training.start import encode_pairs, new_system, normalised
 
 ROUNDS, TASK = 3, "multi30k/data/task1"
 GLOBAL_FUSIONS = {
@@ -77,23 +78,27 @@ def memory(data: Path, work: Path) -> None:
 
 
 def fusions(data: Path, work: Path) -> None:
+    """The models take turns at each update, since a machine's speed drifts by more than a fusion costs."""
     files = random_corpus(data, work, 4000, (2048,))
 
-    def speed(recipe: str, **model: list) -> float:
-        choices = {"data": files, "model": model, "training": {"max_updates": 8, "batch_tokens": 1152, "accumulate": 2}}
-        summary = train(plan(recipe, data, choices), Path(tempfile.mkdtemp(dir=work)), device="cpu")
-        return summary["tokens_per_second"]
+    def trainer(name: str, **model: list) -> Trainer:
+        recipe = plan(name, data, {"data": files, "model": model, "training": {"batch_tokens": 1152, "accumulate": 2}})
+        corpus = read_corpus(recipe, torch.device("cpu"))
+        texts = normalised(corpus.train, recipe)
+        system = new_system(recipe, corpus, texts, None)
+        return Trainer(recipe, system, encode_pairs(system, corpus.train, texts, 256), corpus.valid, work)
 
-    print("| recipe | share of text-only training speed: median (range) |\n|---|---|")
+    def speed(one: Trainer, update: int) -> float:
+        started = time.process_time()
+        _, tokens = one.updater.update(one.schedule.batches(update), 1e-3, one.config.sampled_softmax)
+        return tokens / (time.process_time() - started)
+
+    print("| recipe | share of text-only training speed: median (quartiles) |\n|---|---|")
     for plain, names in GLOBAL_FUSIONS.items():
-        speed(plain, fusions=[])  # the first run pays for warming up
-        ratios: dict[str, list[float]] = {name: [] for name in names}
-        for _ in range(ROUNDS):
-            text = speed(plain, fusions=[])
-            for name in names:
-                ratios[name].append(speed(f"multi30k/{name}") / text)
-        for name in names:
-            print(f"| {name} | {spread(ratios[name])} |", flush=True)
+        trainers = [trainer(plain, fusions=[]), *(trainer(f"multi30k/{name}") for name in names)]
+        speeds = np.array([[speed(one, update) for one in trainers] for update in range(13)])[1:]  # the first warms up
+        for name, ratios in zip(names, (speeds[:, 1:] / speeds[:, :1]).T, strict=True):
+            print("| {} | {:.2f} ({:.2f} to {:.2f}) |".format(name, *np.percentile(ratios, [50, 25, 75])), flush=True)
 
 
 def extraction(data: Path, work: Path) -> None:
@@ -102,7 +107,10 @@ def extraction(data: Path, work: Path) -> None:
     print("| encoder | pictures a second | times a float32 transformers loop: median (range) |\n|---|---|---|")
     for name, count in (("microsoft/resnet-50", 64), ("google/siglip2-base-patch16-224", 32)):
         paths, folder = sorted((data / "photos").glob("*.jpg"))[:count], fetch_model(name, ["*processor_config.json"])
-        processor, model = image_processor(folder), transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
+        processor, model = (
+            image_processor(folder),
+            quiet_transformers().AutoModel.from_pretrained(folder, dtype=torch.float32),
+        )
         model, encoder = getattr(model, "vision_model", model).eval(), load_encoder(name, [View()], torch.device("cpu"))
         ratios, speeds = [], []
         for _ in range(ROUNDS):

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from deixis.corpus.lines import read_lines
 
-ROUNDS = 5
+ROUNDS, BEAM = 5, 5
 DEIXIS = [sys.executable, "-m", "deixis"]
 
 
@@ -28,7 +28,7 @@ def answers(address: str, texts: list[str], clients: int) -> tuple[list[str], fl
     def ask(text: str) -> str:
         if not hasattr(own, "connection"):
             own.connection = http.client.HTTPConnection(address)
-        body = json.dumps({"texts": [text]}).encode()
+        body = json.dumps({"texts": [text], "beam": BEAM}).encode()
         own.connection.request("POST", "/api/translate", body, {"Content-Type": "application/json"})
         return json.load(own.connection.getresponse())["translations"][0]["translation"]
 
@@ -63,7 +63,9 @@ def main() -> None:
         finally:
             server.terminate()
     given = "".join(f"{text}\n" for text in texts)
-    run = subprocess.run([*DEIXIS, "translate", *model], input=given, capture_output=True, text=True, check=True)
+    run = subprocess.run(
+        [*DEIXIS, "translate", *model, f"--beam={BEAM}"], input=given, capture_output=True, text=True, check=True
+    )
     same = sum(ours == theirs for ours, theirs in zip(served, run.stdout.splitlines(), strict=True))
     print(f"\nMedian ratio {statistics.median(ratios):.1f}. {same:,} of {len(texts):,} answers are the command line's.")
 

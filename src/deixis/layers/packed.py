@@ -36,6 +36,11 @@ def packed(weight: Tensor, bias: Tensor | None) -> PackedLinear | None:
     return layer
 
 
+def packing_pays_for_many_rows(dtype: torch.dtype) -> bool:
+    """With only AVX2, PyTorch's usual float32 product is the faster one for hundreds of rows."""
+    return dtype != torch.float32 or torch.backends.cpu.get_cpu_capability() != "AVX2"
+
+
 def pack_layers(root: nn.Module, keep: Collection[nn.Module] = ()) -> None:
     for module in list(root.modules()):
         for name, child in list(module.named_children()):

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from deixis.core.errors import DeixisError, import_extra, suggest
 from deixis.core.hardware import dtype_for
 from deixis.core.hub import fetch_model
-from deixis.layers.packed import fold_batch_norms, pack_layers
+from deixis.layers.packed import fold_batch_norms, pack_layers, packing_pays_for_many_rows
 from deixis.perception.views import View
 
 Pixels = dict[str, Tensor]
@@ -73,7 +73,8 @@ class HuggingFaceEncoder:
             raise DeixisError(f"{name} has no layer '{layer}'. {suggest(layer, main)}")
         fold_batch_norms(self.model.eval(), keep=[layers[layer] for layer in self.hooked])
         self.model.to(device, self.dtype, memory_format=torch.channels_last)
-        pack_layers(self.model, keep=[layers[layer] for layer in self.hooked])
+        if packing_pays_for_many_rows(self.dtype):
+            pack_layers(self.model, keep=[layers[layer] for layer in self.hooked])
         self._running = threading.local()  # several batches run side by side
         for layer in self.hooked:
             layers[layer].register_forward_hook(partial(self._keep, layer))
