@@ -36,7 +36,7 @@ def read_tsv(path: Path) -> dict[str, Regions]:
     found: dict[str, tuple[int, int, Callable[[], np.ndarray]]] = {}
     with path.open("rb") as file, progress("Reading regions", path.stat().st_size) as advance:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), b""), 1):
-            origin, start, fields = f"{path}, line {number}", file.tell() - len(line), line.rstrip(b"\r\n").split(b"\t")
+            origin, start, fields = f"{path}, line {number}", file.tell() - len(line), _fields(line)
             advance(len(line))
             if len(line) == MAX_LINE:
                 raise DeixisError(f"{origin}: over the limit of {MAX_LINE >> 20} MB. Is this a file of features?")
@@ -55,6 +55,12 @@ def read_tsv(path: Path) -> dict[str, Regions]:
     return _of_one_width(found, path)
 
 
+def _fields(line: bytes) -> list[bytes]:
+    """Without quotes, or a tab at the end. A picture with no regions has empty fields of its own there."""
+    fields = [field.strip(b'"') for field in line.rstrip(b"\r\n").split(b"\t")]
+    return fields[:-1] if len(fields) - 1 in _COUNT_COLUMN and not fields[-1] else fields
+
+
 def _bare(field: bytes) -> bytes:
     """Python 3 ports of the original script write each field as b'...'."""
     return field.strip().removeprefix(b"b'").removesuffix(b"'")
@@ -63,7 +69,7 @@ def _bare(field: bytes) -> bytes:
 def _decoded(path: Path, start: int, length: int, count: int, origin: str) -> np.ndarray:
     with path.open("rb") as file:
         file.seek(start)
-        field = _bare(file.read(length).rpartition(b"\t")[2])
+        field = _bare(_fields(file.read(length))[-1])
     try:
         return np.frombuffer(base64.b64decode(field, validate=True), "<f4").reshape(count, -1)
     except ValueError:

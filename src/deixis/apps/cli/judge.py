@@ -97,6 +97,8 @@ def _start(database: Path, systems: list[str], files: "Files", encoding: str) ->
             (argument, "", argument) if Path(argument).exists() or "=" not in argument else argument.partition("=")
         )
         outputs[name] = _utf8_or(encoding, partial(output, Path(file)))
+        while len(outputs[name]) > len(examples) and not outputs[name][-1]:  # blank lines at the end
+            outputs[name].pop()
         check_counts(files.source, len(examples), file, len(outputs[name]))
     if not 2 <= len(outputs) == len(systems) <= MAX_SYSTEMS:
         raise DeixisError(f"Give from 2 to {MAX_SYSTEMS} systems, each under its own name.")
