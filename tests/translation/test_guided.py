@@ -188,7 +188,7 @@ def test_words_that_state_a_gender():
         (["--reading", "dog"], "word=reading"),
         (["--reading", "dog=female"], "Did you mean 'feminine'"),
         (["--reading", "dog=masculin"], "Did you mean 'masculine'"),
-        (["--reading", "dog=feminine", "--no-context"], "--context guided"),
+        (["--reading", "dog=feminine", "--no-context"], "context to guided"),
     ],
 )
 def test_a_wrong_reading_is_refused(flags, message, deixis, foreign):
