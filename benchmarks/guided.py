@@ -55,7 +55,6 @@ def load(to):
 
 
 def with_features(examples):
-    examples = [one for one in examples if not one.picture_is_missing]
     stores = cached_stores(examples, DEFAULT_IMAGE_TEXT_MODEL, [View()], False, torch.device("cpu"))
     return attach_store(examples, stores[View()], False)
 

@@ -62,9 +62,8 @@ class FileJob:
         """Each segment then carries all its context, so neither a chunk's end nor the cache can part them."""
         window = Window()
         for block in blocks:
-            filled = window.fill(replace(one, document="") if self.is_one_document else one for one in block.examples)
-            examples, phrases = ([replace(one, document=None) for one in part] for part in (filled, block.phrases))
-            yield Block(block.render, examples, phrases)
+            phrases = [replace(one, document=None) for one in block.phrases]
+            yield Block(block.render, window.carried(block.examples, self.is_one_document), phrases)
 
     def _chunks(self, blocks: Iterable[Block]) -> Iterator[list[Block]]:
         chunk, size = [], 0

@@ -1,11 +1,10 @@
 """`deixis inspect`."""
 
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from deixis.apps.cli import options
 from deixis.core.errors import DeixisError, check_choice
@@ -14,7 +13,7 @@ from deixis.core.report import log
 
 
 def inspect(
-    text: Annotated[list[str] | None, Argument(help="Sentences. Without these or -i, standard input is read.")] = None,
+    text: options.Texts = None,
     output: Annotated[Path, Option("--output", "-o", help="An .html page, a .png figure or a .pdf.")] = Path(
         "inspect.html"
     ),
@@ -33,7 +32,7 @@ def inspect(
     glossary: options.Glossary = None,
     skip_bad: options.SkipBad = False,
     form: Annotated[str | None, Option("--format", help="As for `deixis translate`.")] = None,
-    encoding: Annotated[str | None, Option(help="Of the input files, such as cp1251. By default UTF-8.")] = None,
+    encoding: options.LikelyEncoding = None,
     columns: options.Columns = None,
     image_column: options.ImageColumn = None,
     first: Annotated[int, Option(min=1, metavar="N", help="The first segment to show.")] = 1,
@@ -79,8 +78,7 @@ def inspect(
     if len(examples) >= first + count and suffix != ".png":
         log.info(f"Showing {count:,} segments from number {first:,}. For others, pass --first or --count.")
     if translator.context.resolve(context) == "guided":
-        filled = Window().fill(replace(one, document="") if given.is_one_document else one for one in examples)
-        examples = [replace(one, document=None) for one in filled]
+        examples = Window().carried(examples, given.is_one_document)
     shown = slice(first - 1, first - 1 + count)
     read = translator.read_context(examples if features else examples[shown], context, features, skip_bad)
     read = read[shown] if features else read

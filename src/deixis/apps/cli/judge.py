@@ -111,6 +111,8 @@ def _utf8_or(encoding: str, read: Callable[[str], list]) -> list:
     try:
         return read("utf-8")
     except DeixisError:
+        if encoding == "utf-8":
+            raise
         return read(encoding)
 
 

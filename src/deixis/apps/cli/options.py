@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 if TYPE_CHECKING:
     from deixis import Translator
@@ -27,6 +27,8 @@ Context = Annotated[str, Option(metavar="MODE", help="auto, trained, guided or n
 ImageTextModel = Annotated[
     str | None, Option(metavar="MODEL", help="What reads pictures for guided context. By default SigLIP 2.")
 ]
+Texts = Annotated[list[str] | None, Argument(help="Sentences. Without these or -i, standard input is read.")]
+LikelyEncoding = Annotated[str | None, Option(help="Of the input files, such as cp1251. By default UTF-8.")]
 Image = Annotated[list[Path] | None, Option(help="A picture for all the text, or one for each sentence.")]
 Glossary = Annotated[Path | None, Option(help="Terms and their translations, in two columns.")]
 Readings = Annotated[

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from deixis.apps.cli import options
 from deixis.core.errors import DeixisError
@@ -13,7 +13,7 @@ from deixis.core.files import check_output
 
 
 def translate(
-    text: Annotated[list[str] | None, Argument(help="Sentences. Without these or -i, standard input is read.")] = None,
+    text: options.Texts = None,
     models: options.Models = None,
     input_: Annotated[Path | None, Option("--input", "-i", help="Text, subtitles, a catalogue: see --format.")] = None,
     output: options.Output = None,
@@ -36,7 +36,7 @@ def translate(
             help="lines, jsonl, prose, markdown, html, srt, vtt, ass, csv, tsv or xlsx. By default, by extension.",
         ),
     ] = None,
-    encoding: Annotated[str | None, Option(help="Of the input files, such as cp1251. By default UTF-8.")] = None,
+    encoding: options.LikelyEncoding = None,
     columns: options.Columns = None,
     image_column: options.ImageColumn = None,
     header: Annotated[bool, Option(help="Whether the table has a header. Without one, columns go by number.")] = True,

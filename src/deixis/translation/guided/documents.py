@@ -46,6 +46,11 @@ class Window:
             if any(map(str.isalpha, example.source)):
                 self.earlier = (*self.earlier, example.source)[-WINDOW:]
 
+    def carried(self, examples: Iterable[Example], is_one_document: bool) -> list[Example]:
+        """Filled, and of no document any more: each holds all its context, so they may be cut up anywhere."""
+        filled = self.fill(replace(one, document="") if is_one_document else one for one in examples)
+        return [replace(one, document=None) for one in filled]
+
 
 def _follows(example: Example) -> bool:
     return example.is_guided and bool(example.source_context) and any(map(str.isalpha, example.source))
