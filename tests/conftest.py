@@ -4,14 +4,17 @@ import sys
 from types import SimpleNamespace
 
 import huggingface_hub.constants
+import numpy as np
 import pytest
 import torch
 from foreign_models import build_foreign
 from hypothesis import settings
+from recordings import tone, write_media
 from servers import running
 from toys import records, write
 
 from deixis.apps.cli import main
+from deixis.core.hub import NotFetched, fetch_model
 from deixis.corpus.scenes import draw_scenes
 from deixis.training.plan import plan
 from deixis.training.run import train
@@ -28,11 +31,38 @@ def isolated(tmp_path_factory):
     huggingface_hub.constants.HF_HUB_OFFLINE = True
 
 
+def with_all_context(row, scene):
+    source, start = scene["source"], 0.05 * row
+    thing = source.rindex(" ") + 1
+    regions = [
+        {"box": [0, 0.1, 0.5, 0.9], "label": "person", "span": [0, source.index(" ", 4)]},
+        {"box": [0.5, 0.5, 1, 0.9], "label": source[thing:-1], "span": [thing, len(source) - 1]},
+    ]
+    return scene | {
+        "document": row // 3,
+        "regions": regions,
+        "video": "film.mp4",
+        "start": start,
+        "end": start + 0.6 + row % 3 / 10,
+    }
+
+
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
     folder = draw_scenes(tmp_path_factory.mktemp("data") / "scenes", size=600)
     write(folder / "small.jsonl", records(folder / "train.jsonl")[:60])
     write(folder / "few.jsonl", records(folder / "val.jsonl")[:6])
+    write_media(
+        folder / "film.mp4",
+        np.concatenate([tone(200 + 90 * n, 0.1) for n in range(40)]),
+        [(60 * n, 0, 90) for n in range(4)],
+    )
+    write(folder / "vectors.txt", ["person 1 0 0 1", "ball 0 1 0 1", "box 0 0 1 1", "tent 1 1 0 0"])
+    for plain, rich in (("small", "rich"), ("few", "rich-few")):
+        write(
+            folder / f"{rich}.jsonl",
+            [with_all_context(row, one) for row, one in enumerate(records(folder / f"{plain}.jsonl"))],
+        )
     return folder
 
 
@@ -55,6 +85,22 @@ def foreign(tmp_path_factory):
     """The folder of a small random translator, as transformers saves it."""
     root = tmp_path_factory.mktemp("foreign")
     return lambda kind: root / kind if (root / kind).exists() else build_foreign(kind, root / kind)
+
+
+@pytest.fixture
+def fetched(monkeypatch):
+    """Gives a real model's name, once it is on disk. Without a network the test is skipped."""
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+
+    def fetch(name):
+        try:
+            fetch_model(name, ["*.json", "*.txt"])
+        except NotFetched as error:
+            pytest.skip(str(error))
+        return name
+
+    return fetch
 
 
 @pytest.fixture

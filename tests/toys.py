@@ -1,14 +1,16 @@
 """Shipped recipes shrunk to toy size, and small helpers that many tests share."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from deixis.core.config import merge
-from deixis.core.tensors import Batch, Seq
+from deixis.core.tensors import Batch, Documents, Sentences, Seq
 from deixis.formats import format_of, open_document
 from deixis.formats.base import Settings
+from deixis.models.config import ModelConfig
 from deixis.models.model import Model
 from deixis.training.recipe import Recipe
 from deixis.training.recipe_files import read_recipe, shipped_recipes
@@ -60,8 +62,34 @@ VARIANTS |= {
     "all eased in on T5": ("multi30k/tiny", {"encoder": _T5, "decoder": _T5, "fusions": _EASED}),
     "all eased in on Bahdanau": ("multi30k/bahdanau", {"fusions": [*_EASED, {"kind": "init", "ease_in": True}]}),
 }
+ON_REGIONS = {
+    "explicit concat": {"kind": "explicit"},
+    "explicit projection": {"kind": "explicit", "join": "projection", "unlinked": "word"},
+    "encoder attention": {"kind": "region_attention", "width": 16},
+    "supervised attention": {"kind": "region_attention", "width": 16, "supervision": 0.5},
+    "decoder attention": {"kind": "decoder_attention", "stream": "regions", "merge": "hierarchical"},
+}
+ON_DOCUMENTS = {
+    f"{attention} at {site}{', online' * online}": {
+        "kind": "document",
+        "attention": attention,
+        "site": site,
+        "online": online,
+    }
+    for attention in ("sparse-soft", "sparse-sparse", "sentences", "words")
+    for site in ("annotations", "decoder_output")
+    for online in (False, True)
+}
+_FROZEN = {"kind": "document", "site": "decoder_output", "width": 8, "ease_in": True}
+VARIANTS |= {name: ("documents/sentence", {"fusions": [fusion]}) for name, fusion in ON_DOCUMENTS.items()} | {
+    "regions on a Transformer": ("multi30k/tiny", {"fusions": list(ON_REGIONS.values())}),
+    "documents and pictures": ("multi30k/cgru", {"fusions": [{"kind": "gated"}, _FROZEN | {"distance": False}]}),
+    "documents/frozen": ("multi30k/tiny", {"encoder": _T5, "decoder": _T5, "fusions": [_FROZEN]}),
+    "documents/pronouns": ("multi30k/tiny", {"encoder": _T5, "decoder": _T5, "fusions": [_FROZEN | {"online": True}]}),
+}
 RECIPES = list(shipped_recipes() | VARIANTS)
 PICTURE_WIDTH = 7
+WIDTHS = dict.fromkeys(["image", "regions", "video", "audio"], PICTURE_WIDTH)
 
 
 def toy_recipe(name, scenes=None, **changes):
@@ -73,22 +101,33 @@ def toy_recipe(name, scenes=None, **changes):
     values["data"] |= {"train": None, "valid": None, "tokenised": False, "picture_encoder": "pixels"}
     if values["data"].get("picture_form") == "posteriors":  # which pixels lack
         del values["data"]["picture_form"]
+    if "speech" in values["model"]:
+        values["model"]["speech"] |= {"blocks": 1}
     if scenes:
+        values["data"] |= {"label_embeddings": str(scenes / "vectors.txt")}
         values["data"] |= {"train": {"source": scenes / "small.jsonl"}, "valid": {"source": scenes / "few.jsonl"}}
     small = {
         "model": {"width": 16},
         "vocabulary": {"size": 330},
         "training": {"epochs": 2, "batch_tokens": 200, "accumulate": 2, "validate_every": 4, "precision": "float32"},
     }
+    small["training"]["batch_frames"] = 500
+    shape = ModelConfig.parse(values["model"], name)
+    if scenes and (shape.streams - {"image"} or shape.reads_documents):
+        values["data"] |= {"train": {"source": scenes / "rich.jsonl"}, "valid": {"source": scenes / "rich-few.jsonl"}}
     if values["training"].get("sampled_softmax"):
         small["training"]["sampled_softmax"] = 100
     return Recipe.parse(merge(merge(values, small), changes), name)
 
 
+# Many recipes differ only in their data or their training.
+SHAPES = list({toy_recipe(name).model: name for name in reversed(RECIPES)}.values())
+
+
 def random_model(name, size=11):
     """In float64, with no weight left at zero, so that every path counts."""
     torch.manual_seed(0)
-    model = Model(toy_recipe(name).model, (size, size), 1, {"image": PICTURE_WIDTH}).double().eval()
+    model = Model(toy_recipe(name).model, (size, size), 1, WIDTHS).double().eval()
     with torch.no_grad():
         for parameter in model.parameters():
             parameter += 0.2 * torch.randn_like(parameter)
@@ -104,11 +143,44 @@ def random_batch(size=11, lengths=((5, 4), (2, 6), (7, 1)), seed=0):
         return Seq(torch.randint(size, mask.shape, generator=generator).masked_fill(~mask, 9999), mask)
 
     present = torch.arange(4) < torch.tensor([4, 0, 2])[: len(lengths), None]
-    pictures = torch.randn(len(lengths), 4, PICTURE_WIDTH, generator=generator)
+    heard = torch.arange(41) < torch.tensor([30, 14, 41])[: len(lengths), None]
+
+    def features(mask, generator):
+        return Seq(
+            torch.randn(*mask.shape, PICTURE_WIDTH, generator=generator).masked_fill(~mask[..., None], torch.nan), mask
+        )
+
+    context = {name: features(present, generator) for name in ("image", "regions", "video")}
+    context["audio"] = features(heard, torch.Generator().manual_seed(0))  # it is a source, so every seed has the same
+    spans = torch.tensor([[0, 2], [1, 2], [3, 4], [0, 0]]).repeat(len(lengths), 1, 1)
+    context["links"] = Seq(spans.masked_fill(~present[..., None], 9999), present)
     sources, targets = zip(*lengths, strict=True)
+    transcript = Seq.full(torch.tensor([[3, 0]] * len(lengths)))
     return Batch(
-        ids(sources), ids(targets), {"image": Seq(pictures.masked_fill(~present[..., None], torch.nan), present)}
+        ids(sources), ids(targets), context, (), (Documents(torch.tensor([3, -1, 7])[: len(lengths)]),), transcript
     )
+
+
+def random_sentences(model, seed=0):
+    """Two documents, for the batch's first and last row. One sentence is blank."""
+    if not model.document_attention:
+        return None
+    lengths, generator = torch.tensor([3, 0, 5, 2, 4, 1, 6, 2, 3]), torch.Generator().manual_seed(seed)
+    keys, values = torch.randn(2, int(lengths.sum()), model.document_attention.value.in_features, generator=generator)
+    return Sentences(keys, values, lengths, torch.tensor([0] * 5 + [1] * 4))
+
+
+def with_documents(batch, *models, seed=0):
+    """With each model's memory of them."""
+    memories = [
+        one.document_attention and one.document_attention.remember(random_sentences(one, seed)) for one in models
+    ]
+    return replace(batch, documents=tuple(Documents(batch.documents[0].own, memory or {}) for memory in memories))
+
+
+def toy(name, size=11):
+    model = random_model(name, size)
+    return model, with_documents(random_batch(size), model, model)
 
 
 def row_of(batch, row, copies=1):
@@ -118,7 +190,9 @@ def row_of(batch, row, copies=1):
         length = max(int(seq.lengths[row]), 1)
         return Seq(seq.values[[row] * copies, :length].nan_to_num(), seq.mask[[row] * copies, :length])
 
-    return Batch(alone(batch.source), alone(batch.target), {name: alone(seq) for name, seq in batch.context.items()})
+    context = {name: alone(seq) for name, seq in batch.context.items()}
+    documents = tuple(Documents(one.own[[row] * copies], one.memory) for one in batch.documents)
+    return Batch(alone(batch.source), alone(batch.target), context, (), documents)
 
 
 def records(path: Path):

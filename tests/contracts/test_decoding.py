@@ -6,14 +6,14 @@ from dataclasses import replace
 import pytest
 import torch
 from torch.testing import assert_close
-from toys import RECIPES, random_batch, random_model, row_of
+from toys import SHAPES, random_batch, random_model, row_of, toy, with_documents
 
 from deixis.core.tensors import Seq
 from deixis.search.beam import Request, Symbols, search
 from deixis.search.config import SearchConfig
 from deixis.search.ensemble import Ensemble, mean_probability
 
-pytestmark = pytest.mark.parametrize("name", RECIPES)
+pytestmark = pytest.mark.parametrize("name", SHAPES)
 SYMBOLS = Symbols(start=1, end=2, never=[1])
 
 
@@ -25,7 +25,9 @@ def no_gradients():
 
 def forced_total(models, batch, row, tokens):
     given = replace(row_of(batch, row), target=Seq.full(torch.tensor([[*tokens, SYMBOLS.end]])))
-    return float(mean_probability([model.target_log_probs(given) for model in models]).sum())
+    return float(
+        mean_probability([model.target_log_probs(given.for_member(at)) for at, model in enumerate(models)]).sum()
+    )
 
 
 def beams(stepper, batch, limit=5, **settings):
@@ -33,7 +35,7 @@ def beams(stepper, batch, limit=5, **settings):
 
 
 def test_stepwise_and_teacher_forced_logits_agree(name):
-    model, batch = random_model(name), random_batch()
+    model, batch = toy(name)
     forced, state = model.log_probs(model(batch)), model.start(batch)
     tokens = torch.ones(3, 1, dtype=torch.long)
     for position, real in enumerate(batch.target.mask.T):
@@ -43,7 +45,7 @@ def test_stepwise_and_teacher_forced_logits_agree(name):
 
 
 def test_reading_known_tokens_at_once_equals_stepping_through_them(name):
-    model, batch, length = random_model(name), random_batch(), 4 + len(name) % 4
+    (model, batch), length = toy(name), 4 + len(name) % 4
     tokens, stepped = torch.randint(3, 11, (3, length + 6)), model.start(batch)
     read = model.read(tokens[:, :length], model.start(batch))
     for position, token in enumerate(tokens.split(1, 1)):
@@ -54,7 +56,7 @@ def test_reading_known_tokens_at_once_equals_stepping_through_them(name):
 
 
 def test_a_sentence_alone_and_in_a_batch_agree(name):
-    model, batch = random_model(name), random_batch()
+    model, batch = toy(name)
     together, found = model(batch), beams(model, batch)
     for row in range(3):
         assert_close(model(row_of(batch, row))[0], together[row, batch.target.mask[row]], atol=1e-5, rtol=0)
@@ -62,7 +64,8 @@ def test_a_sentence_alone_and_in_a_batch_agree(name):
 
 
 def test_a_later_token_does_not_change_earlier_logits(name):
-    model, batch = random_model(name), row_of(random_batch(), 1)
+    model = random_model(name)
+    batch = with_documents(row_of(random_batch(lengths=((5, 6),)), 0), model)
     changed = batch.target.values.clone()
     changed[0, 3] = (changed[0, 3] + 1) % 11
     before, after = model(batch), model(replace(batch, target=Seq.full(changed)))
@@ -72,7 +75,7 @@ def test_a_later_token_does_not_change_earlier_logits(name):
 
 @pytest.mark.parametrize("sample", [False, True])
 def test_search_scores_equal_forced_scores(name, sample):
-    model, batch = random_model(name), random_batch()
+    model, batch = toy(name)
     for row, found in enumerate(beams(model, batch, beam=3, length_penalty=0.7, sample=sample)):
         assert found
         for one in found:
@@ -81,7 +84,7 @@ def test_search_scores_equal_forced_scores(name, sample):
 
 
 def test_a_wide_beam_equals_brute_force(name):
-    model, batch = random_model(name, size=4), random_batch(size=4)
+    model, batch = toy(name, size=4)
     every = [list(tokens) for length in (1, 2, 3) for tokens in itertools.product([0, 3], repeat=length)]
     for row, found in enumerate(beams(model, batch, limit=3, beam=30)):
         ranked = sorted(every, key=lambda tokens: -forced_total([model], batch, row, tokens) / (len(tokens) + 1))
@@ -89,13 +92,14 @@ def test_a_wide_beam_equals_brute_force(name):
 
 
 def test_a_model_ensembled_with_itself_is_unchanged(name):
-    model, batch = random_model(name), random_batch()
+    model, batch = toy(name)
     for alone, twice in zip(beams(model, batch), beams(Ensemble([model, model]), batch), strict=True):
         assert [one.tokens for one in alone] == [one.tokens for one in twice]
         assert [one.score for one in alone] == pytest.approx([one.score for one in twice], abs=1e-5)
 
 
 def test_it_ensembles_with_an_rnn_and_a_transformer(name):
-    models, batch = [random_model(one) for one in (name, "multi30k/cgru", "multi30k/tiny")], random_batch()
+    models = [random_model(one) for one in (name, "multi30k/cgru", "multi30k/tiny")]
+    batch = with_documents(random_batch(), *models)
     for row, (best, *_) in enumerate(beams(Ensemble(models), batch)):
         assert best.log_probability == pytest.approx(forced_total(models, batch, row, best.tokens), abs=1e-4)

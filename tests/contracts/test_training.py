@@ -6,10 +6,25 @@ from dataclasses import replace
 import pytest
 import torch
 from torch.testing import assert_close
-from toys import OPERATORS, PICTURE_WIDTH, RECIPES, random_batch, random_model, records, toy_recipe, weights_of
+from toys import (
+    ON_DOCUMENTS,
+    ON_REGIONS,
+    OPERATORS,
+    RECIPES,
+    SHAPES,
+    WIDTHS,
+    random_batch,
+    random_sentences,
+    records,
+    toy,
+    toy_recipe,
+    weights_of,
+    with_documents,
+)
 
 from deixis import Translator
-from deixis.core.tensors import Seq
+from deixis.core.tensors import Documents
+from deixis.corpus.examples import read_examples
 from deixis.fusion import CONFIGS
 from deixis.models.folder import System
 from deixis.models.model import Model
@@ -24,11 +39,11 @@ READING = {name: fusion for name, fusion in OPERATORS.items() if name != "imagin
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", SHAPES)
 def test_every_parameter_gets_a_gradient_and_context_changes_the_logits(name, dtype, monkeypatch):
     torch.manual_seed(0)
     recipe = toy_recipe(name)
-    model = Model(recipe.model, (11, 11), 1, {"image": PICTURE_WIDTH})
+    model = Model(recipe.model, (11, 11), 1, WIDTHS)
     updater, learning = Updater(model, recipe.optimiser, dtype, 0.1, torch.ones(11)), set()
     step = updater.optimiser.step
 
@@ -38,21 +53,21 @@ def test_every_parameter_gets_a_gradient_and_context_changes_the_logits(name, dt
 
     monkeypatch.setattr(updater.optimiser, "step", watched_step)
     for seed in range(3):
-        updater.update([random_batch(seed=seed)], rate=0.01)
+        updater.update([random_batch(seed=seed)], rate=0.01, recall=random_sentences)
     assert learning == set(dict(model.named_parameters()))
 
-    batch = random_batch()
-    other = replace(batch, context=random_batch(seed=1).context)
-    difference = (model.eval()(batch) - model(other)).abs().amax((1, 2))
-    assert (difference > 0).tolist() == [reads := bool(recipe.model.read_streams), False, reads]
+    batch = with_documents(random_batch(), model.eval())
+    other = with_documents(replace(batch, context=random_batch(seed=1).context), model, seed=1)
+    difference = (model(batch) - model(other)).abs().amax((1, 2))
+    assert (difference > 0).tolist() == [reads := bool(recipe.model.read_streams - {"audio"}), False, reads]
 
 
-@pytest.mark.parametrize("name", [name for name in RECIPES if toy_recipe(name).model.fusions])
+@pytest.mark.parametrize("name", [name for name in SHAPES if toy_recipe(name).model.fusions])
 @torch.no_grad()
 def test_a_row_with_no_context_is_translated_as_text(name):
-    model, batch = random_model(name), random_batch()
-    nothing = Seq(batch.context["image"].values, torch.zeros(3, 4, dtype=torch.bool))
-    fused = model(replace(batch, context={"image": nothing}))
+    model, batch = toy(name)
+    alone = Documents(torch.full((3,), -1), batch.documents[0].memory)
+    fused = model(replace(batch.without_context(), documents=(alone,)))
     model.fusions = torch.nn.ModuleList()
     assert_close(fused, model(batch), atol=1e-9, rtol=0)
 
@@ -77,19 +92,15 @@ def test_stopping_resuming_saving_and_loading_change_nothing(name, scenes, tmp_p
 
     # The loss measured in memory during training comes back from the folder, and from a copy of it.
     System.load(tmp_path / "whole").save(tmp_path / "copy")
-    valid = records(scenes / "few.jsonl")
-    scores = Translator.load(tmp_path / "copy").score(
-        [one["source"] for one in valid],
-        [one["target"] for one in valid],
-        images=[scenes / one["image"] for one in valid],
-    )
+    translator = Translator.load(tmp_path / "copy")
+    scores = translator.score_examples(translator.read_context(read_examples(recipe.data.valid), "trained"))
     loss = -sum(one.log_probability for one in scores) / sum(one.tokens for one in scores)
     assert loss == pytest.approx(whole["valid"]["loss"], abs=1e-6)
 
 
 def test_every_operator_is_under_test():
     kinds = {kind for config in CONFIGS for kind in config.model_fields["kind"].annotation.__args__}
-    assert kinds == {fusion["kind"] for fusion in (READING | OPERATORS).values()}
+    assert kinds == {fusion["kind"] for fusion in (READING | OPERATORS | ON_REGIONS | ON_DOCUMENTS).values()}
 
 
 @pytest.mark.parametrize("name", READING)

@@ -23,11 +23,11 @@ _outer: ContextVar[tuple[str, Callable[..., None]] | None] = ContextVar("outer",
 def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[..., None]]:
     """Yield `advance(count, detail="")`: a live bar on a terminal, a line now and then elsewhere.
 
-    Shown only while the logger passes INFO, as it does on the command line. Within another, it shows nothing
-    of its own, but moves the outer one if that has its title. `advance(reached=n)` sets the count.
+    Shown only while the logger passes INFO, as it does on the command line. Within another, it moves the outer
+    one if that has its title, and else shows as its detail. `advance(reached=n)` sets the count.
     """
     if outer := _outer.get():
-        yield outer[1] if outer[0] == title and log.isEnabledFor(logging.INFO) else lambda *_, **__: None
+        yield _nested(title, total, done, *outer) if log.isEnabledFor(logging.INFO) else lambda *_, **__: None
         return
     bar = Progress(
         TextColumn("{task.description}", markup=False),
@@ -50,10 +50,11 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[
         done = done + count if reached is None else reached
         if live:
             bar.update(task, completed=done, detail=detail)
-        elif (now := time.monotonic()) - last_line > _SECONDS_BETWEEN_LINES and done > first:
-            last_line = now
-            left = timedelta(seconds=round((now - started) / (done - first) * ((total or done) - done)))
-            log.info(f"{title}: {done:,}{f' of {total:,}, {left} left' if total else ''}. {detail}".rstrip())
+        elif (now := time.monotonic()) - last_line > _SECONDS_BETWEEN_LINES and (done > first or detail):
+            last_line, left = now, ""
+            if total and done > first:
+                left = f", {timedelta(seconds=round((now - started) / (done - first) * (total - done)))} left"
+            log.info(f"{title}: {done:,}{f' of {total:,}' if total else ''}{left}. {detail}".rstrip())
 
     _outer.set((title, advance))
     try:
@@ -61,6 +62,17 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[
             yield advance
     finally:
         _outer.set(None)
+
+
+def _nested(
+    title: str, total: int | None, done: int, outer_title: str, outer: Callable[..., None]
+) -> Callable[..., None]:
+    def advance(count: int = 0, detail: str = "", reached: int | None = None) -> None:
+        nonlocal done
+        done = done + count if reached is None else reached
+        outer(0, f"{title}: {done:,}{f' of {total:,}' if total else ''}")
+
+    return outer if title == outer_title else advance
 
 
 @contextmanager

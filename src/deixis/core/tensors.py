@@ -6,7 +6,7 @@ Shapes: B sentences, K hypotheses a sentence, L/S/T positions, V vocabulary entr
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -69,16 +69,51 @@ class Cued:
 
 
 @dataclass(frozen=True, slots=True)
+class Sentences:
+    """What a model makes of the J sentences of some documents, each read alone: N tokens, end to end."""
+
+    keys: Tensor  # [N, D]
+    values: Tensor  # [N, D]
+    lengths: Tensor  # [J]; 0 for a sentence that is blank or was left out
+    owners: Tensor  # [J]: the number of each one's document
+
+
+@dataclass(frozen=True, slots=True)
+class Documents:
+    """The documents of a batch. They are held once, however many of their sentences it has."""
+
+    own: Tensor  # [B]: which of the J sentences each row is; -1 for none
+    memory: dict[str, Tensor] = field(default_factory=dict)  # a fusion's projections of `Sentences`
+
+
+@dataclass(frozen=True, slots=True)
 class Batch:
-    source: Seq  # ids [B, S], ending in the end token
+    source: Seq  # ids [B, S], ending in the end token. For speech, only its mask counts
     target: Seq | None = None  # ids [B, T], ending in the end token
     context: dict[str, Seq] = field(default_factory=dict)  # stream -> [B, L, width]
     cued: tuple[Cued, ...] = ()  # none, or two: what to steer towards, and away from
+    documents: tuple[Documents, ...] = ()  # none, or one for each model of an ensemble
+    transcript: Seq | None = None  # ids [B, U], for the CTC loss alone
 
     def to(self, device: torch.device) -> Batch:
-        context = {stream: seq.to(device) for stream, seq in self.context.items()}
-        cued = tuple(one.to(device) for one in self.cued)
-        return Batch(self.source.to(device), self.target.to(device) if self.target else None, context, cued)
+        return Batch(
+            self.source.to(device),
+            self.target.to(device) if self.target else None,
+            {stream: seq.to(device) for stream, seq in self.context.items()},
+            tuple(one.to(device) for one in self.cued),
+            tuple(Documents(one.own.to(device), one.memory) for one in self.documents),
+            self.transcript.to(device) if self.transcript else None,
+        )
+
+    def for_member(self, number: int) -> Batch:
+        return replace(self, documents=self.documents[number : number + 1])
+
+    def without_context(self) -> Batch:
+        kept = {
+            name: seq if name == "audio" else Seq(seq.values[:, :1], torch.zeros_like(seq.mask[:, :1]))
+            for name, seq in self.context.items()
+        }
+        return replace(self, context=kept, documents=())
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,14 +122,15 @@ class State:
 
     fixed: dict[str, Tensor]  # [B, ...]: never tiled or reordered
     carry: dict[str, Tensor]  # [B * K, ...]: a sentence's hypotheses are adjacent
+    shared: dict[str, Tensor] = field(default_factory=dict)  # of the whole batch
 
     def follow(self, parents: Tensor) -> State:
         """Give each new hypothesis the carry of the row that it continues."""
-        return State(self.fixed, {name: rows.index_select(0, parents) for name, rows in self.carry.items()})
+        return replace(self, carry={name: rows.index_select(0, parents) for name, rows in self.carry.items()})
 
     def keep(self, sentences: Tensor) -> State:
         """Drop the fixed rows of finished sentences."""
-        return State({name: rows.index_select(0, sentences) for name, rows in self.fixed.items()}, self.carry)
+        return replace(self, fixed={name: rows.index_select(0, sentences) for name, rows in self.fixed.items()})
 
 
 @dataclass(slots=True)

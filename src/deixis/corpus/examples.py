@@ -9,23 +9,28 @@ from typing import Any
 from deixis.core.config import Config
 from deixis.core.errors import DeixisError, check_choice, check_counts
 from deixis.core.example import Example
+from deixis.corpus.documents import OPENING, marked
+from deixis.corpus.how2 import read_how2
 from deixis.corpus.jsonl import is_jsonl, read_records, text_field, to_example
 from deixis.corpus.lines import checked_text, clean, name_of, raw_lines
 from deixis.corpus.picture_names import PictureFinder
+from deixis.corpus.region_files import with_regions
 
 
 class Files(Config):
-    """One corpus on disk. All but `images` and `features` have one line a segment."""
+    """One corpus on disk. All but `images`, `features` and `regions` have one line a segment."""
 
-    source: Path  # text, or JSON Lines
+    source: Path  # text, JSON Lines, or a folder of How2
     target: Path | None = None
     images: Path | None = None  # the folder that picture names start from
     image_list: Path | None = None
     features: Path | None = None  # joined by `perception.attach`
     docids: Path | None = None
+    regions: Path | None = None  # Flickr30k Entities, or a detector's finds: by picture name
+    blank_lines: bool = False  # a blank line ends a document
 
     def paths(self) -> dict[str, Path]:
-        return {key: path for key, path in self if path is not None}
+        return {key: path for key, path in self if isinstance(path, Path)}
 
 
 def read_examples(files: Files, encoding: str = "utf-8", form: str | None = None) -> list[Example]:
@@ -39,23 +44,35 @@ def stream_examples(files: Files, encoding: str = "utf-8", form: str | None = No
     name = name_of(files.source)
     if files.images and not files.images.is_dir():
         raise DeixisError(f"{files.images} is not a folder. --images takes the folder that holds the pictures.")
-    if form == "jsonl":
+    if files.source.is_dir():
+        examples = read_how2(files.source, encoding)
+    elif form == "jsonl":
         examples = _read_jsonl(files, encoding)
     elif files.images and not files.image_list:
         raise DeixisError(f"--images needs --image-list: a file that names the picture of each line of {name}.")
     else:
         lines = enumerate(raw_lines(files.source, encoding), 1)
         examples = (Example(clean(line), origin=f"{name}, line {number}") for number, line in lines)
+        examples = marked(examples, files.blank_lines)
 
     if files.target:
         examples = _beside(examples, name, "target", map(clean, raw_lines(files.target, encoding)), files.target)
+        examples = (_opened_alike(example, files.target) for example in examples)
     if files.docids:
         documents = (clean(line) or None for line in raw_lines(files.docids, encoding))
         examples = _beside(examples, name, "document", documents, files.docids)
     if files.image_list:
         pictures = read_picture_list(files.image_list, files.images, encoding)
         examples = _beside(examples, name, "image", pictures, files.image_list)
-    return examples
+    return with_regions(examples, files.regions) if files.regions else examples
+
+
+def _opened_alike(example: Example, target: Path) -> Example:
+    if example.target != OPENING or example.source == OPENING:
+        return example
+    if example.source:
+        raise DeixisError(f"{example.origin}: {target} opens a document there, with {OPENING}. Align the two files.")
+    return replace(example, target="")
 
 
 def _beside(examples: Iterable[Example], name: str, key: str, values: Iterable[Any], path: Path) -> Iterator[Example]:
@@ -75,12 +92,13 @@ def read_picture_list(path: Path, folder: Path | None, encoding: str) -> Iterato
 
 def _read_jsonl(files: Files, encoding: str) -> Iterator[Example]:
     finder = PictureFinder(files.images or files.source.parent)
+    media = PictureFinder(files.source.parent)
     for origin, record in read_records(files.source, encoding):
         if record is None:
             yield Example("", "", origin=origin)
         else:
             name = text_field(record, "image", origin) or ""
-            yield to_example(record, origin, finder.find(name) if name.strip() else None)
+            yield to_example(record, origin, finder.find(name) if name.strip() else None, media)
 
 
 def targets_of(examples: list[Example]) -> list[str]:

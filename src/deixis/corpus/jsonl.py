@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from deixis.core.errors import DeixisError, suggest
-from deixis.core.example import Example
+from deixis.core.example import Clip, Example
 from deixis.corpus.lines import clean, name_of, raw_lines
+from deixis.corpus.picture_names import PictureFinder
 
 MAX_DEPTH = 100
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]')
@@ -67,13 +68,23 @@ def required_text(record: dict[str, Any], key: str, origin: str) -> str:
     return clean(text)
 
 
-def to_example(record: dict[str, Any], origin: str, image: Path | None) -> Example:
+def clip_of(record: dict[str, Any], key: str, origin: str, media: PictureFinder) -> Clip | None:
+    name = text_field(record, key, origin) or ""
+    return Clip(media.find(name), record.get("start"), record.get("end")) if name.strip() else None
+
+
+def to_example(record: dict[str, Any], origin: str, image: Path | None, media: PictureFinder) -> Example:
+    """Speech needs no `source`."""
     target, document = text_field(record, "target", origin), record.get("document")
+    audio, video = (clip_of(record, key, origin, media) for key in ("audio", "video"))
+    is_unwritten = (audio or video) and record.get("source") is None
     return Example(
-        source=required_text(record, "source", origin),
+        source="" if is_unwritten else required_text(record, "source", origin),
         target=None if target is None else clean(target),
         image=image,
         document=None if document is None else str(document),
+        audio=audio,
+        video=video,
         extra=record,
         origin=origin,
     )

@@ -3,7 +3,8 @@
 import os
 import unicodedata
 from collections import defaultdict
-from pathlib import Path
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
 
 
 def spellings(name: str) -> list[str]:
@@ -39,3 +40,21 @@ class PictureFinder:
             for entry in folder.iterdir() if os.path.isdir(folder) else ():  # noqa: PTH112
                 self._listings[folder][folded(entry.name)].append(entry.name)
         return self._listings[folder]
+
+
+class NameIndex:
+    """Finds the stored name that shares the longest ending with a picture's path, so folders may move."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._by_file: dict[str, dict[tuple[str, ...], int]] = defaultdict(dict)
+        for row, name in enumerate(names):
+            if parts := PurePosixPath(folded(name)).parts:
+                self._by_file[parts[-1]].setdefault(parts, row)
+
+    def row_of(self, picture: Path) -> int | None:
+        parts, by_file = PurePosixPath(folded(picture.absolute().as_posix())).parts, self._by_file
+        if parts[-1] not in by_file:  # other programs name a picture without its extension, or by its number
+            stem = PurePosixPath(parts[-1]).stem
+            parts = (stem if stem in by_file else stem.rpartition("_")[2].lstrip("0"),)
+        endings = [name for name in by_file.get(parts[-1], ()) if parts[-len(name) :] == name]
+        return by_file[parts[-1]][max(endings, key=len)] if endings else None

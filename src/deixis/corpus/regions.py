@@ -1,18 +1,19 @@
 """The `regions` field of a JSON Lines record."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from deixis.core.errors import DeixisError
+from deixis.core.example import Example, Grounding, Region
 
 MAX_REGIONS = 1000
 
 
-@dataclass(frozen=True)
-class Region:
-    box: tuple[float, ...] | None  # x1, y1, x2, y2, as fractions of the picture
-    label: str | None
-    span: tuple[int, ...] | None  # characters of the source as it was written
+def grounding_of(example: Example) -> Grounding | None:
+    """The field is checked only here, for a model that reads it. Its spans count in the source as it was written."""
+    if example.grounding or example.extra.get("regions") is None:
+        return example.grounding
+    written = example.extra.get("source") or example.source
+    return Grounding(written, tuple(read_regions(example.extra["regions"], written, example.origin)))
 
 
 def read_regions(value: Any, source: str, origin: str) -> list[Region]:
@@ -35,4 +36,4 @@ def _region(given: dict[str, Any], length: int, origin: str) -> Region:
 
 
 def _numbers(value: Any, count: int, kind: Any) -> bool:
-    return isinstance(value, list) and len(value) == count and all(isinstance(one, kind) for one in value)
+    return isinstance(value, list | tuple) and len(value) == count and all(isinstance(one, kind) for one in value)

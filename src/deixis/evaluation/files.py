@@ -6,6 +6,7 @@ from pathlib import Path
 
 from deixis.core.errors import DeixisError, check_counts
 from deixis.core.report import log
+from deixis.corpus.documents import OPENING
 from deixis.corpus.jsonl import is_jsonl, read_records, required_text
 from deixis.corpus.lines import name_of, read_lines
 
@@ -38,6 +39,9 @@ def read_scored(
         check_counts(name_of(outputs[0]), len(columns[0]), name_of(path), len(column))
     if not columns[0]:
         raise DeixisError(f"{name_of(outputs[0])} is empty, so there is nothing to score.")
+    columns = [
+        ["" if mark == OPENING else text for text, mark in zip(one, columns[-1], strict=True)] for one in columns
+    ]
     columns = _paired_by_id(columns, (*outputs, *references)) or columns
     return columns[: len(outputs)], columns[len(outputs) :]
 

@@ -22,7 +22,8 @@ def identities(examples: Sequence[Example], stream: str) -> list[Hashable | None
             whole[example.document].append(example.source)
         names: dict[str | None, Hashable]
         names = {name: hash(tuple(sources)) for name, sources in whole.items() if name is not None}
-        return [names.get(one.document, one.source_context) if one.source_context else None for one in examples]
+        guided = [names.get(one.document, one.source_context) if one.source_context else None for one in examples]
+        return [one.within.document.digest if one.within else key for one, key in zip(examples, guided, strict=True)]
     rows = (example.features.get(stream) for example in examples)
     return [None if row is None or not len(row) else hashlib.sha256(np.asarray(row).tobytes()).digest() for row in rows]
 
@@ -47,8 +48,14 @@ def shuffled(examples: Sequence[Example], stream: str, seed: int) -> list[Exampl
         given = examples[donor]
         if stream == DOCUMENT:
             result[row] = replace(
-                examples[row], source_context=given.source_context, target_context=given.target_context
+                examples[row],
+                source_context=given.source_context,
+                target_context=given.target_context,
+                within=given.within,
             )
+        elif stream == "regions":  # its words keep their links, to the other picture's regions
+            own, other = examples[row].features, np.asarray(given.features[stream])
+            result[row] = replace(examples[row], features={**own, stream: np.resize(other, own[stream].shape)})
         else:
             result[row] = replace(examples[row], features={**examples[row].features, stream: given.features[stream]})
     return result

@@ -13,7 +13,7 @@ from deixis.corpus.masking import is_built_in, word_list
 from deixis.evaluation.metric import Options
 from deixis.evaluation.metrics import build_metrics
 from deixis.models.pretrained.finding import model_folder
-from deixis.training.plan import located, plan
+from deixis.training.plan import filled, located, plan
 from deixis.training.recipe import Recipe
 from deixis.training.recipe_files import find_recipe, read_toml, shipped_recipes
 
@@ -33,14 +33,16 @@ class SystemConfig(Config):
     test: bool = True  # if not, it is trained only for others to start from
     start_from: str | None = None  # an earlier system, whose first seed's model is fine-tuned
     baseline: str | None = None  # the earlier system to test it against; by default the pair's first
+    published: dict[Pair, dict[str, float]] = {}  # noqa: RUF012 - others' figures by metric, to show beside ours
 
 
 class TestConfig(Files):
     audit: bool | None = None  # by default the experiment's. False also leaves out the probes
+    ambiguous_words: Path | None = None  # for the lexical metric. A pair that has no such file gets no score
 
     @property
     def files(self) -> Files:
-        return Files(**self.model_dump(exclude={"audit"}))
+        return Files(**self.model_dump(exclude={"audit", "ambiguous_words"}))
 
 
 class ExperimentConfig(Config):
@@ -53,6 +55,7 @@ class ExperimentConfig(Config):
     ensemble: bool = True
     audit: bool = False
     probes: tuple[str, ...] = ()
+    speed: bool = False  # show how fast each translates, beside its baseline
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -88,6 +91,8 @@ class Entry:
     ready: Path | None  # a model to test in place of training
     baseline: str | None
     stage: int  # the number of systems that must be trained one after another before it
+    published: dict[str, float]
+    ambiguous_words: dict[str, Path]  # by test
 
 
 def read_experiment(path: Path, data: Path | None, out: Path) -> tuple[ExperimentConfig, list[Entry]]:
@@ -106,10 +111,10 @@ def read_experiment(path: Path, data: Path | None, out: Path) -> tuple[Experimen
                 for seed in system.seeds or config.seeds
             ]
             about = recipes[0].data
-            if not (about.source_language and about.target_language):
+            if not (about.source_language and about.written_language):
                 raise DeixisError(f'{path}: {system.name} has no languages. Add a line such as: pairs = ["en-de"]')
-            pair = f"{about.source_language}-{about.target_language}"
-            build_metrics(config.metrics, Options(about.target_language))
+            pair = f"{about.source_language}-{about.written_language}"
+            build_metrics([one for one in config.metrics if one != "lexical"], Options(about.written_language))
             for probe in probes:
                 word_list(probe, about.source_language, about.target_language)
             home, folder = data or (Path("data") if about.name else path.parent), out / system.name / pair
@@ -133,5 +138,15 @@ def read_experiment(path: Path, data: Path | None, out: Path) -> tuple[Experimen
                     raise DeixisError(f"{path}: {system.name} is not trained, so it needs a model. Set training.init.")
                 ready, runs = model_folder(start), {folder: recipes[0]}
             stage = parent.stage + 1 if parent else 0
-            entries.append(Entry(system.name, pair, system.context, folder, runs, tests, ready, system.baseline, stage))
+            lists = {
+                name: home / filled(one.ambiguous_words, about)
+                for name, one in config.tests.items()
+                if one.ambiguous_words
+            }
+            scoring = system.published.get(pair, {}), {name: file for name, file in lists.items() if file.is_file()}
+            entries.append(
+                Entry(system.name, pair, system.context, folder, runs, tests, ready, system.baseline, stage, *scoring)
+            )
+    if "lexical" in config.metrics and not any(entry.ambiguous_words for entry in entries):
+        raise DeixisError(f"{path}: the lexical metric needs a test whose `ambiguous_words` names a file that exists.")
     return config.model_copy(update={"probes": probes}), entries

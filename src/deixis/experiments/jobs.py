@@ -5,6 +5,7 @@ import logging
 import multiprocessing
 import os
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -32,9 +33,10 @@ from deixis.perception.attach import attach_store
 from deixis.perception.cached import cached_stores
 from deixis.perception.encoders import DEFAULT_ENCODER, encoder_name
 from deixis.perception.views import View
-from deixis.training.corpus import present_pictures
 from deixis.training.recipe import DataConfig
 from deixis.training.run import is_finished, train
+from deixis.training.streams import present_pictures
+from deixis.translation.attribution import attended
 from deixis.translation.translator import Translator
 
 FORMAT = StoredFormat("deixis-test-output", 1)
@@ -92,18 +94,26 @@ class Job:
 
     def _test(self, files: Files, data: DataConfig, audits: bool) -> dict[str, Any]:
         translator = Translator.load(
-            self.tested, from_=data.source_language, to=data.target_language, device=self.device, precision="float32"
+            self.tested, from_=data.source_language, to=data.written_language, device=self.device, precision="float32"
         )
         examples, stream = _test_examples(files, data), translator.context.trained
         if stream and stream.encoder and self.entry.context == "trained" and not files.features:  # once for all runs
             stores = cached_stores(examples, stream.encoder, [stream.view], data.skip_bad, choose_device(self.device))
             examples = attach_store(examples, stores[stream.view], data.skip_bad) if stores else examples
+        if translator.context.regions and self.entry.context == "trained" and not files.features:
+            examples = translator.context.regions.attach(examples, data.skip_bad, cached=True)
         examples = translator.read_context(examples, self.entry.context, files.features, data.skip_bad)
+        # Processor time, so that other jobs on the machine count for little.
+        clock = time.process_time if translator.engine.device.type == "cpu" else time.perf_counter
+        started, texts = clock(), [result.text for result in translator.translate_examples(examples)]
         output: dict[str, Any] = {
-            "translations": [result.text for result in translator.translate_examples(examples)],
+            "translations": texts,
+            "seconds": clock() - started,
             "references": translator.references(examples),
             "options": translator.metric_options(),
         }
+        if shares := [one.ignored for one in attended(translator.engine, examples, texts) if one]:
+            output["zero weight"] = 100 * sum(shares) / len(shares)
         if audits:
             lists = [word_list(name, data.source_language, data.target_language) for name in self.config.probes]
             streams = () if self.entry.context == "none" else None

@@ -9,6 +9,7 @@ import numpy as np
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import write_bytes
+from deixis.core.report import quiet
 from deixis.evaluation.metric import Options
 from deixis.evaluation.metrics import build_metrics, measure
 from deixis.evaluation.significance import Measured, mean_of
@@ -28,27 +29,44 @@ def collect(entries: Sequence[Entry], config: ExperimentConfig) -> list[Row]:
     for pair in dict.fromkeys(entry.pair for entry in entries):
         for test in config.tests:
             known: dict[str, tuple[list[str], dict[str, Measured]]] = {}
+            seconds: dict[str, float | None] = {}
             for entry in (entry for entry in entries if entry.pair == pair and entry.tests):
                 for suffix, jobs in zip(("", ", ensemble"), jobs_of(entry, config, "auto"), strict=True):
                     if outputs := [FORMAT.read(job.output(test)) for job in jobs]:
                         baseline = entry.baseline or next(iter(known), None)
                         row: Row = {"system": entry.name + suffix, "pair": pair, "test": test, "baseline": baseline}
                         row |= {"context": entry.context} | _size(entry, ensemble=bool(suffix))
-                        scores, measured = _scores(outputs, config, known.get(baseline or ""))
+                        scores, measured = _scores(
+                            outputs, config, known.get(baseline or ""), entry.ambiguous_words.get(test)
+                        )
+                        row |= {
+                            key: float(np.mean([one[key] for one in outputs]))
+                            for key in ("seconds", "zero weight")
+                            if all(key in one for one in outputs)
+                        }
+                        seconds[row["system"]] = row.get("seconds")
+                        if config.speed and row.get("seconds") and (other := seconds.get(baseline or row["system"])):
+                            row["speed"] = other / row["seconds"]
+                        row |= {"published": entry.published} if entry.published and not suffix else {}
                         known[row["system"]] = outputs[0]["references"], measured
                         rows.append(row | scores)
     return rows
 
 
 def _scores(
-    outputs: Sequence[Row], config: ExperimentConfig, baseline: tuple[list[str], dict[str, Measured]] | None
+    outputs: Sequence[Row],
+    config: ExperimentConfig,
+    baseline: tuple[list[str], dict[str, Measured]] | None,
+    ambiguous_words: Path | None,
 ) -> tuple[Row, dict[str, Measured]]:
     references, audits = outputs[0]["references"], [one["audit"] for one in outputs if "audit" in one]
-    metrics = build_metrics(config.metrics, Options(**outputs[0]["options"]))
-    measured = {
-        name: measure(metric, [one["translations"] for one in outputs], [references])
-        for name, metric in metrics.items()
-    }
+    names = [name for name in config.metrics if ambiguous_words or name != "lexical"]
+    metrics = build_metrics(names, Options(**outputs[0]["options"], ambiguous_words=ambiguous_words))
+    with quiet():  # a list of ambiguous words may cover more lines than the test
+        measured = {
+            name: measure(metric, [one["translations"] for one in outputs], [references])
+            for name, metric in metrics.items()
+        }
     for probe in audits[0]["probes"] if audits else ():
         recovered = [one["probes"][probe].pop("recovered", None) for one in audits]
         if all(recovered):
@@ -87,13 +105,17 @@ def _cells(row: Row, config: ExperimentConfig, numbers: bool) -> Row:
     cells |= {"seeds": len(row["seeds"]), "epochs": round(row["epochs"], 1) if numbers else f"{row['epochs']:.3g}"}
     cells["parameters"] = row["parameters"] if numbers else f"{row['parameters'] / 1e6:.1f}M"
     for name in (name.strip().lower() for name in config.metrics):
-        summary = row[name]
+        if (summary := row.get(name)) is None:
+            continue
         if numbers:
             cells |= {name: summary["score"], f"{name} spread": summary.get("spread", "")}
             cells |= {f"{name} low": summary["interval"][0], f"{name} high": summary["interval"][1]}
         else:
             cells[name] = shown(summary, 1, interval=False)
         cells[f"{name} p"] = summary.get("p", "") if numbers else shown_p(summary)
+        cells[f"{name}, published"] = row.get("published", {}).get(name, "")
+    for column, key, digits in (("zero weight, %", "zero weight", 0), ("speed", "speed", 2)):
+        cells[column] = "" if key not in row else row[key] if numbers else f"{row[key]:.{digits}f}"
     if audits := row["audits"]:
         using = sum(one["uses_context"] for one in audits)
         cells["uses context"] = {0: "no", len(audits): "yes"}.get(using, f"{using} of {len(audits)} seeds")

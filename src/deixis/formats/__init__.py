@@ -23,6 +23,41 @@ _FORMATS = {
 _ALSO_KNOWN_AS = {"md": "markdown", "ndjson": "jsonl", "json": "jsonl", "ssa": "ass", "webvtt": "vtt", "xlsm": "xlsx"}
 _ALSO_KNOWN_AS |= {"htm": "html"}
 _SAVE_AS = {"xls": "XLSX", "ods": "XLSX", "numbers": "XLSX", "docx": "Markdown or text", "doc": "text", "pdf": "text"}
+_RECORDINGS = frozenset(
+    [
+        ".wav",
+        ".flac",
+        ".mp3",
+        ".m4a",
+        ".aac",
+        ".ogg",
+        ".oga",
+        ".opus",
+        ".wma",
+        ".aif",
+        ".aiff",
+        ".amr",
+        ".caf",
+        ".mka",
+        ".mp4",
+        ".m4v",
+        ".mov",
+        ".mkv",
+        ".webm",
+        ".avi",
+        ".wmv",
+        ".mpg",
+        ".mpeg",
+        ".ogv",
+        ".flv",
+        ".3gp",
+        ".mts",
+    ]
+)
+
+
+def is_recording(path: Path) -> bool:
+    return path.suffix.lower() in _RECORDINGS
 
 
 def format_of(path: Path, given: str | None = None) -> str:

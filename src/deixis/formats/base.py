@@ -20,6 +20,7 @@ class Settings:
     header: bool = True
     line_length: int = 42
     reading_speed: float = 21.0  # characters a second
+    blank_lines: bool = False  # among lines, a blank one ends a document
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,15 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import tee
 from pathlib import Path
 
 from deixis.core.errors import DeixisError, suggest
 from deixis.core.example import Example
-from deixis.corpus.jsonl import parse_object, text_field
+from deixis.corpus.documents import OPENING, marked
+from deixis.corpus.jsonl import clip_of, parse_object, text_field
 from deixis.corpus.lines import clean, raw_lines
+from deixis.corpus.picture_names import PictureFinder
 from deixis.formats.base import Block, Document, joined, kept
 from deixis.formats.cells import cell_block, picture_finder
 from deixis.formats.writing import write_text
@@ -22,6 +25,8 @@ def line_block(example: Example, raw: str | None = None) -> Block:
     """One line out. `raw` is the line as it was written, whose indentation is kept."""
 
     def render(texts: Sequence[str]) -> str:
+        if not example.source and example.extra.get("source") == OPENING:
+            return OPENING + "\n"
         if raw is None or not example.source:
             return texts[0] + "\n"
         return (raw if texts[0] == example.source else raw[: len(raw) - len(raw.lstrip(" \t"))] + texts[0]) + "\n"
@@ -31,8 +36,9 @@ def line_block(example: Example, raw: str | None = None) -> Block:
 
 class Lines(Document):
     def blocks(self) -> Iterator[Block]:
-        for number, line in enumerate(raw_lines(self.path, self.settings.encoding), 1):
-            yield line_block(replace(self.place(number), source=clean(line)), line)
+        lines, again = tee(raw_lines(self.path, self.settings.encoding))
+        examples = (replace(self.place(number), source=clean(line)) for number, line in enumerate(lines, 1))
+        return map(line_block, marked(examples, self.settings.blank_lines), again)
 
     def write(self, rendered: Iterable[str], output: Path | None) -> None:
         """As UTF-8 with LF, however the input was saved, for the next tool will expect that."""
@@ -45,6 +51,7 @@ class Records(Document):
     def blocks(self) -> Iterator[Block]:
         fields, finder = self.settings.columns or ["source"], picture_finder(self.path, self.settings)
         wanted = {*fields, *filter(None, [self.settings.image_column])}
+        media = PictureFinder(self.path.parent)
         seen: dict[str, None] = {}
         for number, line in self.lines():
             place, position = self.place(number), 0
@@ -54,6 +61,8 @@ class Records(Document):
                 seen |= dict.fromkeys(record) if len(seen) < 100 else dict.fromkeys(wanted & record.keys())
                 picture = (text_field(record, self.settings.image_column or "image", place.origin) or "").strip()
                 place = replace(place, image=finder.find(picture) if picture else None, document=record.get("document"))
+                given = {"source": record.get("source"), "regions": record.get("regions")}
+                place = replace(place, video=clip_of(record, "video", place.origin, media), extra=given)
                 for key, start, end in _values(line):
                     if key in fields and text_field(record, key, place.origin) and line[start] == '"':
                         text = _DECODER.decode(line[start:end])

@@ -106,7 +106,9 @@ def _chain_block(chain: Sequence[tuple[Cue, list[_Turn]]], settings: Settings, e
             if turn.passage.has_words and (index or not speeches):
                 speeches.append((cue.place, []))
             if turn.passage.has_words:
-                speeches[-1][1].append(turn.passage)
+                place, passages = speeches.pop()
+                start = place.shown[0] if place.shown else cue.start
+                speeches.append((replace(place, shown=(start, max(cue.end, start))), [*passages, turn.passage]))
     said = [" ".join(one.text for one in passages) for _, passages in speeches]
     split = [Sentences(_in_sentence_case(text), settings.language) for text in said]
     examples = [
@@ -127,7 +129,7 @@ def _chain_block(chain: Sequence[tuple[Cue, list[_Turn]]], settings: Settings, e
             written += cue.before
             for turn in turns:
                 passage, text = turn.passage, shares.get(turn.passage, turn.passage.text)
-                text = text if text == passage.text else _wrapped(text, settings.line_length - turn.dash)
+                text = text if text == passage.text else wrapped(text, settings.line_length - turn.dash)
                 whole = Translated(text, [(0, 0), (len(passage.text), len(text))])
                 written += turn.separator + passage.dress(
                     whole,
@@ -164,7 +166,7 @@ def _spread(translated: Translated, sources: Sequence[str]) -> list[str]:
     return shares
 
 
-def _wrapped(text: str, width: int) -> str:
+def wrapped(text: str, width: int) -> str:
     """In as few lines as fit, and those as even as they can be."""
 
     def lines(limit: int) -> list[str]:

@@ -13,6 +13,7 @@ from deixis.core.tensors import Batch, Seq, Trace
 from deixis.layers.attention import Reader
 from deixis.layers.dropout import Dropout
 
+Stream = Literal["image", "regions", "video", "document"]
 Site = Literal[
     "source_embedding",
     "encoder_init",
@@ -24,8 +25,18 @@ Site = Literal[
 ]
 # Applies every fusion at a site. A backbone calls it and knows nothing else of context.
 Fuse = Callable[[Site, Seq], Seq]
-# The same for a decoder's attention: its number among `readers`, its queries and what it read -> what to go on with.
-Merge = Callable[[int, Tensor, Tensor], Tensor]
+
+
+class Merge:
+    """The same for a decoder's attention. One serves one pass through the decoder."""
+
+    def __init__(self, apply: Callable[[int, Tensor, Tensor], Tensor]) -> None:
+        self.apply = apply
+        self.attended: Tensor | None = None  # a Transformer leaves its top layer's state after source attention
+
+    def __call__(self, reader: int, queries: Tensor, context: Tensor) -> Tensor:
+        """From its number among `readers`, its queries and what it read: what to go on with."""
+        return self.apply(reader, queries, context)
 
 
 class Attending(Protocol):
@@ -41,7 +52,7 @@ class Attending(Protocol):
 
 class FusionConfig(Config):
     kind: str
-    stream: Literal["image"] = "image"
+    stream: Stream = "image"
     site: Site
     dropout: Rate = 0.0
     # Start by changing nothing, where the paper's form does not. By default, when it joins a trained model.

@@ -19,28 +19,18 @@ from deixis.core.report import log
 from deixis.corpus.imported_vocabulary import ImportedVocabulary
 from deixis.corpus.text import Side, TextForm
 from deixis.corpus.vocabulary import Subwords, Vocabulary, Words
+from deixis.models.config import ModelConfig
 from deixis.models.languages import LanguageTags
-from deixis.models.model import Model, ModelConfig
-from deixis.perception.views import Form, Layout, View
+from deixis.models.model import Model
+from deixis.perception.streams import StreamInfo
 from deixis.search.config import SearchConfig
 
 FORMAT = StoredFormat("deixis-model", 1)
+Predicts = Literal["translation", "transcript", "both", "summary"]
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 VOCABULARIES: dict[str, Callable[[bytes], Vocabulary]] = {
     one.suffix: one for one in (Subwords, Words, ImportedVocabulary)
 }
-
-
-class StreamInfo(Config):
-    width: Count
-    encoder: str | None = None  # None when the model was trained on features of unknown origin
-    form: Form = "pooled"
-    layer: str | None = None
-    layout: Layout | None = None  # of the feature file that it was trained on
-
-    @property
-    def view(self) -> View:
-        return View(self.form, self.layer)
 
 
 class ModelInfo(Config):
@@ -55,12 +45,19 @@ class ModelInfo(Config):
     search: SearchConfig = SearchConfig()
     family: Literal["t5", "marian", "m2m"] | None = None  # of the pretrained translator that it came from
     tags: LanguageTags = LanguageTags()
+    predicts: Predicts = "translation"
+
+    @property
+    def writes_transcript(self) -> bool:
+        return self.predicts in ("transcript", "both") and self.source_language == self.target_language
 
     def for_pair(self, from_: str | None, to: str | None, name: object) -> "ModelInfo":
         """With its open languages settled, and its fixed ones checked."""
         settled = {}
         for key, direction, asked in (("source_language", "from", from_), ("target_language", "into", to)):
             known, asked = getattr(self, key), asked and language_code(asked)
+            if self.predicts == "both" and key == "target_language" and asked in self.tags.target:
+                known = asked
             if known and asked and base_language(known) != base_language(asked):
                 raise DeixisError(f"{name} translates {direction} '{known}', not '{asked}'. Did you mean '{known}'?")
             settled[key] = known or asked

@@ -1,48 +1,21 @@
 """The one model class: embeddings, an encoder, a decoder and a list of fusions."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Annotated, Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from deixis.core.config import Config, Count, Rate
 from deixis.core.errors import DeixisError
-from deixis.core.tensors import Batch, Seq, State, Trace
-from deixis.fusion import AnyFusionConfig
-from deixis.fusion.base import Fusion, Site
+from deixis.core.tensors import Batch, Sentences, Seq, State, Trace
+from deixis.fusion.base import Fusion, Merge, Site
 from deixis.fusion.decoder_attention import DecoderAttention
+from deixis.fusion.document import DocumentAttention
 from deixis.layers.packed import pack_layers, packed
-from deixis.models.recurrent_decoders import RecurrentDecoderConfig
-from deixis.models.recurrent_encoder import RecurrentEncoderConfig
-from deixis.models.transformer import TransformerConfig
-
-
-class ModelConfig(Config):
-    width: Count = 128  # of the embeddings
-    tie: Literal["all", "output", "none"] = "all"  # which matrices are the target embeddings
-    source_word_dropout: Rate = 0.0
-    target_word_dropout: Rate = 0.0
-    encoder: Annotated[TransformerConfig | RecurrentEncoderConfig, Field(discriminator="kind")]
-    decoder: Annotated[TransformerConfig | RecurrentDecoderConfig, Field(discriminator="kind")]
-    fusions: tuple[AnyFusionConfig, ...] = ()
-
-    @property
-    def streams(self) -> set[str]:
-        return {fusion.stream for fusion in self.fusions}
-
-    @property
-    def has_side_task(self) -> bool:
-        """Whether it can learn from a source and its context, with no translation."""
-        return not all(fusion.is_read_when_translating for fusion in self.fusions)
-
-    @property
-    def read_streams(self) -> set[str]:
-        """Those that it needs after training too."""
-        return {fusion.stream for fusion in self.fusions if fusion.is_read_when_translating}
+from deixis.models.config import ModelConfig
+from deixis.models.speech import SpeechFront
 
 
 def is_addition(parameter: str) -> bool:
@@ -64,12 +37,15 @@ class Model(nn.Module):
 
         # A tied matrix is None, so that every parameter has exactly one name.
         self.target_embedding = table(sizes[1])
-        self.source_embedding = None if config.tie == "all" else table(sizes[0])
+        self.source_embedding = None if config.tie == "all" or config.speech else table(sizes[0])
         self.output_embedding = table(sizes[1]) if config.tie == "none" else None
         self.output_bias = nn.Parameter(torch.zeros(sizes[1]))
         self.packed_output: nn.Module | None = None
         self.encoder = config.encoder.build_encoder(width)
         self.decoder = config.decoder.build_decoder(width, self.encoder.sites["annotations"])
+        self.speech = config.speech and SpeechFront(
+            config.speech, stream_widths["audio"], width, self.encoder.sites["annotations"], sizes[0]
+        )
 
         sites: dict[Site, int] = {"source_embedding": width, "target_embedding": width, "decoder_output": width}
         sites |= self.encoder.sites | self.decoder.sites
@@ -84,7 +60,7 @@ class Model(nn.Module):
                     f"The {fusion.kind} fusion cannot enter at 'decoder_attention'. Try 'decoder_output'."
                 )
         self.fusions: list[Fusion] = nn.ModuleList(  # type: ignore[assignment]
-            fusion.build_for(self.decoder, stream_widths[fusion.stream], sites[fusion.site])
+            fusion.build_for(self.decoder, stream_widths.get(fusion.stream, 0), sites[fusion.site])
             for fusion in config.fusions
         )
         for index, built in enumerate(self.fusions):
@@ -93,6 +69,10 @@ class Model(nn.Module):
     @property
     def output_weight(self) -> Tensor:
         return self.target_embedding if self.output_embedding is None else self.output_embedding
+
+    @property
+    def document_attention(self) -> DocumentAttention | None:
+        return next((fusion for fusion in self.fusions if isinstance(fusion, DocumentAttention)), None)
 
     def encode(self, batch: Batch, trace: Trace | None = None) -> tuple[Seq, dict[str, Tensor]]:
         """The annotations [B, S, D], and what the fusions have prepared."""
@@ -114,9 +94,13 @@ class Model(nn.Module):
         if batch.cued:  # the source's own tokens as read beside one cue, and as far again from the other
             towards, away = (read(one.ids).values.take_along_dim(one.places[:, :, None], 1) for one in batch.cued)
             annotations = batch.source.with_values(towards + (towards - away))
+        elif self.speech:
+            annotations = encode(fuse("source_embedding", self.speech(batch.context["audio"])))
+            prepared |= self.speech.recognise(annotations, batch.transcript, self.start_token, trace)
         else:
             annotations = read(batch.source)
         annotations = fuse("annotations", annotations)
+        annotations = self._consult("annotations", annotations, None, prepared, _memory_of(batch), trace)
         return annotations.with_values(annotations.zeroed()), prepared
 
     def start(self, batch: Batch, trace: Trace | None = None) -> State:
@@ -128,26 +112,55 @@ class Model(nn.Module):
                 for layer, memory in enumerate(fusion.remember(_of_fusion(prepared, index), self.decoder.readers)):
                     prepared[f"fusion.{index}.keys.{layer}"], prepared[f"fusion.{index}.values.{layer}"] = memory
         # "summary" is the sentence's vector: the mean annotation, unless the decoder makes its own.
-        return State({"summary": annotations.mean()} | prepared | state.fixed, state.carry)
+        return State({"summary": annotations.mean()} | prepared | state.fixed, state.carry, _memory_of(batch))
 
     def forward(self, batch: Batch, trace: Trace | None = None) -> Tensor:
         """The states [B, T, E] from which each token of the given target is predicted."""
-        assert batch.target is not None
         state = self.start(batch, trace)
+        hidden, attended = self._decode(batch, state, trace)
+        return self._output(hidden, attended, state, trace)
+
+    def _decode(self, batch: Batch, state: State, trace: Trace | None) -> tuple[Seq, Tensor | None]:
+        assert batch.target is not None
         previous = F.pad(batch.target.zeroed()[:, :-1], (1, 0), value=self.start_token)
-        hidden = self.decoder(
-            self._embed_target(previous, state, trace), state, partial(self._merge, state, trace), trace
-        )
-        return self._fuse(state.fixed, trace, "decoder_output", Seq.full(hidden)).values
+        merge = Merge(partial(self._merge, state, trace))
+        hidden = self.decoder(self._embed_target(previous, state, trace), state, merge, trace)
+        return batch.target.with_values(hidden), merge.attended
+
+    def _output(self, hidden: Seq, attended: Tensor | None, state: State, trace: Trace | None) -> Tensor:
+        fused = self._fuse(state.fixed, trace, "decoder_output", hidden)
+        return self._consult("decoder_output", fused, attended, state.fixed, state.shared, trace).values
+
+    def keys_and_values(self, batch: Batch) -> tuple[Seq, Tensor]:
+        """What the document's fusion may read of these sentences: their states at its site, with no context."""
+        assert self.document_attention
+        batch = batch.without_context()
+        if self.document_attention.site == "annotations":
+            annotations = self.encode(batch)[0]
+            return annotations, annotations.values
+        hidden, attended = self._decode(batch, self.start(batch), None)
+        return hidden if attended is None else hidden.with_values(attended), hidden.values
+
+    def from_sentences(self, batch: Batch, known: Sentences) -> Tensor:
+        """`forward`, where the one fusion is the decoder's on documents, and the rows' own states are `known`."""
+        fusion, (documents,) = self.document_attention, batch.documents
+        assert fusion and batch.target
+        firsts = (known.lengths.cumsum(0) - known.lengths)[documents.own, None]
+        places = (firsts + torch.arange(batch.target.mask.shape[1], device=firsts.device)) * batch.target.mask
+        keys, values = (one[places].to(self.output_bias.dtype) for one in (known.keys, known.values))
+        return fusion.consult(
+            batch.target.with_values(values), keys, fusion.prepare(batch), documents.memory, None
+        ).values
 
     def read(self, tokens: Tensor, state: State) -> State:
-        return self.decoder.take_in(self._embed_target(tokens, state, None), state, partial(self._merge, state, None))
+        merge = Merge(partial(self._merge, state, None))
+        return replace(state, carry=self.decoder.take_in(self._embed_target(tokens, state, None), state, merge).carry)
 
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
-        hidden, state = self.decoder.step(
-            self._embed_target(tokens, state, None), state, partial(self._merge, state, None)
-        )
-        return self.log_probs(self._fuse(state.fixed, None, "decoder_output", Seq.full(hidden)).values), state
+        merge = Merge(partial(self._merge, state, None))
+        hidden, after = self.decoder.step(self._embed_target(tokens, state, None), state, merge)
+        output = self._output(Seq.full(hidden), merge.attended, state, None)
+        return self.log_probs(output), replace(state, carry=after.carry)
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         logits = (
@@ -192,6 +205,23 @@ class Model(nn.Module):
                 x = fusion(x, _of_fusion(prepared, index), trace)
         return x
 
+    def _consult(
+        self,
+        site: Site,
+        x: Seq,
+        queries: Tensor | None,
+        prepared: Mapping[str, Tensor],
+        memory: Mapping[str, Tensor],
+        trace: Trace | None,
+    ) -> Seq:
+        """The document comes after every other fusion at its site."""
+        for index, fusion in enumerate(self.fusions):
+            if isinstance(fusion, DocumentAttention) and fusion.site == site and memory:
+                x = fusion.consult(
+                    x, x.values if queries is None else queries, _of_fusion(prepared, index), memory, trace
+                )
+        return x
+
     def _merge(self, state: State, trace: Trace | None, layer: int, queries: Tensor, context: Tensor) -> Tensor:
         for index, fusion in enumerate(self.fusions):
             if isinstance(fusion, DecoderAttention):
@@ -202,6 +232,10 @@ class Model(nn.Module):
                     layer, self.decoder.readers[layer], queries, context, (keys, values), mask, trace
                 )
         return context
+
+
+def _memory_of(batch: Batch) -> dict[str, Tensor]:
+    return batch.documents[0].memory if batch.documents else {}
 
 
 def _of_fusion(prepared: Mapping[str, Tensor], index: int) -> Seq:

@@ -137,4 +137,5 @@ class DecoderLayer(EncoderLayer):
 
     def finish(self, x: Tensor, state: State, index: int, merge: Merge, trace: Trace | None) -> Tensor:
         """Everything after self-attention. Positions are independent here, so they may be hypotheses."""
-        return self.adapter(self.feed_forward(self.source_attention(x, state, index, merge, trace)))
+        merge.attended = x = self.source_attention(x, state, index, merge, trace)
+        return self.adapter(self.feed_forward(x))

@@ -1,16 +1,15 @@
 """Giving Examples their picture features, from a store or from an encoder."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
 from deixis.core.errors import DeixisError, check_counts
 from deixis.core.example import Example
 from deixis.core.report import log, progress
-from deixis.corpus.picture_names import folded
+from deixis.corpus.picture_names import NameIndex
 from deixis.perception.encoders import PictureEncoder
 from deixis.perception.extract import Wanted, encode_pictures
 from deixis.perception.store import FeatureStore
@@ -56,7 +55,8 @@ def attach_store(
 ) -> list[Example]:
     """By picture name where both sides have names; otherwise row by row. A `partial` store may lack names."""
     if store.names is not None and any(example.image for example in examples):
-        rows = _rows_by_name(examples, store.names)
+        index = NameIndex(store.names)
+        rows = [index.row_of(one.image) if isinstance(one.image, Path) else None for one in examples]
     else:
         source = examples[0].origin.rpartition(", line")[0] if examples else ""
         check_counts(source or "The input", len(examples), store.path, len(store.values))
@@ -94,19 +94,12 @@ def _broken_rows(store: FeatureStore, rows: set[int]) -> set[int]:
     return broken
 
 
-def _rows_by_name(examples: Sequence[Example], names: Sequence[str]) -> list[int | None]:
-    """The row whose name shares the longest ending with each picture's path, so folders may move."""
-    by_file = defaultdict(dict)  # type: ignore[var-annotated]
-    for row, name in enumerate(names):
-        if parts := PurePosixPath(folded(name)).parts:
-            by_file[parts[-1]].setdefault(parts, row)
-
-    def row_of(picture: Path) -> int | None:
-        parts = PurePosixPath(folded(picture.absolute().as_posix())).parts
-        if parts[-1] not in by_file:  # other programs name a picture without its extension, or by its number
-            stem = PurePosixPath(parts[-1]).stem
-            parts = (stem if stem in by_file else stem.rpartition("_")[2].lstrip("0"),)
-        endings = [name for name in by_file.get(parts[-1], ()) if parts[-len(name) :] == name]
-        return by_file[parts[-1]][max(endings, key=len)] if endings else None
-
-    return [row_of(example.image) if isinstance(example.image, Path) else None for example in examples]
+def check_features(examples: Sequence[Example], name: str, width: int) -> None:
+    for example in examples:
+        if (rows := example.features.get(name)) is None:
+            continue
+        if tuple(rows.shape[1:]) != (width,):
+            what = "features" if name == "image" else f"{name} features"
+            raise DeixisError(f"{example.origin}: its {what} have width {rows.shape[-1]}; the model reads {width}.")
+        if isinstance(rows, np.ndarray) and not np.isfinite(rows).all():  # others are checked as they are read
+            raise DeixisError(f"{example.origin}: its features hold NaN or infinity. Extract them again.")

@@ -1,6 +1,6 @@
 """Running an encoder over many pictures, into a store that survives interruption."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -31,21 +31,24 @@ class Wanted:
     origin: str  # where it was asked for, for messages
 
 
+def opened(wanted: Wanted, skip_bad: bool) -> Image | None:
+    try:
+        return None if wanted.picture is None else open_picture(wanted.picture)
+    except DeixisError as error:
+        if not skip_bad:
+            raise DeixisError(f"{wanted.origin}: {error} To go on without it, pass --skip-bad.") from error
+        log.warning(f"{wanted.origin}: {error} Skipped.")
+        return None
+
+
 def encode_pictures(
     encoder: PictureEncoder, wanted: Sequence[Wanted], skip_bad: bool
 ) -> Iterator[Sequence[np.ndarray] | None]:
     """Each picture's features [positions, width] in each of the encoder's views, or None for a skipped one."""
 
     def encode(group: Sequence[Wanted]) -> list[Sequence[np.ndarray] | None]:
-        prepared = {}
-        for index, one in enumerate(group):
-            try:
-                if one.picture is not None:
-                    prepared[index] = encoder.prepare(open_picture(one.picture))
-            except DeixisError as error:
-                if not skip_bad:
-                    raise DeixisError(f"{one.origin}: {error} To go on without it, pass --skip-bad.") from error
-                log.warning(f"{one.origin}: {error} Skipped.")
+        pictures = enumerate(opened(one, skip_bad) for one in group)
+        prepared = {index: encoder.prepare(picture) for index, picture in pictures if picture is not None}
         views = encoder.encode(list(prepared.values())) if prepared else []
         # Always float16, so that a picture gives the same features with and without a store.
         views = [torch.from_numpy(view).clamp(-_LARGEST, _LARGEST).half().numpy() for view in views]
@@ -128,9 +131,10 @@ def _allocate(path: Path, count: int, first: np.ndarray) -> np.memmap:
     return values
 
 
-def check_store_folder(out: Path, may_reuse: bool) -> None:
+def check_store_folder(out: Path, may_reuse: bool, own: Collection[str] = (DESCRIPTION, NAMES, VALUES)) -> None:
+    """`own` are the files of this kind of store."""
     entries = {entry.name for entry in visible_entries(out)}
-    if out.is_file() or not entries <= {DESCRIPTION, NAMES, VALUES}:
+    if out.is_file() or not entries <= set(own):
         raise DeixisError(f"{out} exists and is not a feature store. Choose another --out.")
     if entries and not may_reuse:
         raise DeixisError(f"{out} already holds a feature store. Pass --resume or --overwrite.")

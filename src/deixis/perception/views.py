@@ -11,10 +11,12 @@ Layout = Literal["channels-first", "channels-last"]  # where the width stands in
 class View:
     form: Form = "pooled"
     layer: str | None = None  # a module's name; by default the encoder's own output
+    squared: bool = False  # the picture is stretched first, so that a crop takes little of it
 
     def of(self, encoder: str) -> str:
         """For messages and cache keys."""
-        return encoder if self == View() else f"{encoder} ({self.form}{f' of {self.layer}' if self.layer else ''})"
+        layer = f" of {self.layer}" if self.layer else ""
+        return encoder if self == View() else f"{encoder} ({self.form}{layer}{', squared' * self.squared})"
 
     @property
     def flags(self) -> str:

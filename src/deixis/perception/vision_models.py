@@ -86,6 +86,8 @@ class HuggingFaceEncoder:
             raise _Done
 
     def prepare(self, picture: Image.Image) -> Pixels:
+        if self.views[0].squared:
+            picture = picture.resize((min(picture.size),) * 2, Image.Resampling.BICUBIC)
         inputs = dict(self.processor(images=picture, return_tensors="pt"))
         accepted = inspect.signature(self.model.forward).parameters
         if "pixel_attention_mask" in inputs and "pixel_attention_mask" not in accepted:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from deixis.core.config import Config, Natural, NonNegative, Positive
+from deixis.core.config import Config, Natural, NonNegative, Positive, Rate
 
 MAX_BEAM = 1000
 
@@ -21,3 +21,4 @@ class SearchConfig(Config):
     top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
     seed: Natural = 1
     guidance: Annotated[float, Field(ge=0, le=10)] = 1.0  # see Contrasted
+    ctc_weight: Rate = 0.0  # in a transcript: see WithCtc

@@ -1,11 +1,8 @@
 """Guidance: a model's prediction with its context, pushed away from its prediction without."""
 
-from dataclasses import replace
-
-import torch
 from torch import Tensor
 
-from deixis.core.tensors import Batch, Seq, State, Stepper
+from deixis.core.tensors import Batch, State, Stepper
 from deixis.search.ensemble import joined, read_each, step_each
 
 
@@ -16,10 +13,7 @@ class Contrasted:
         self.model, self.weight = model, weight
 
     def start(self, batch: Batch) -> State:
-        nothing = {
-            name: Seq(seq.values[:, :1], torch.zeros_like(seq.mask[:, :1])) for name, seq in batch.context.items()
-        }
-        return joined([self.model.start(batch), self.model.start(replace(batch, context=nothing))])
+        return joined([self.model.start(batch), self.model.start(batch.without_context())])
 
     def read(self, tokens: Tensor, state: State) -> State:
         return read_each([self.model, self.model], tokens, state)

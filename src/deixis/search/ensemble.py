@@ -22,7 +22,7 @@ class Ensemble:
         self.members = members
 
     def start(self, batch: Batch) -> State:
-        return joined([member.start(batch) for member in self.members])
+        return joined([member.start(batch.for_member(index)) for index, member in enumerate(self.members)])
 
     def read(self, tokens: Tensor, state: State) -> State:
         return read_each(self.members, tokens, state)
@@ -46,11 +46,12 @@ def joined(states: Sequence[State]) -> State:
     return State(
         {f"{index}/{name}": rows for index, state in enumerate(states) for name, rows in state.fixed.items()},
         {f"{index}/{name}": rows for index, state in enumerate(states) for name, rows in state.carry.items()},
+        {f"{index}/{name}": rows for index, state in enumerate(states) for name, rows in state.shared.items()},
     )
 
 
 def _own(state: State, index: int) -> State:
-    return State(_part(state.fixed, index), _part(state.carry, index))
+    return State(_part(state.fixed, index), _part(state.carry, index), _part(state.shared, index))
 
 
 def _part(tensors: dict[str, Tensor], index: int) -> dict[str, Tensor]:

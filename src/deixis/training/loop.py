@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from deixis.core.report import log, progress
 from deixis.corpus.batches import Encoded
 from deixis.models.folder import System, save_weights
 from deixis.training.checkpoint import Standing, Weights, load_checkpoint, save_checkpoint
+from deixis.training.documents import DocumentSchedule
 from deixis.training.monitor import Monitor, describe
 from deixis.training.recipe import Recipe
 from deixis.training.schedule import Schedule
@@ -38,11 +40,17 @@ class Trainer:
     ) -> None:
         self.recipe, self.config, self.model, self.out = recipe, recipe.training, system.model, out
         self.checkpoint, self.device = out / WORK_FOLDER / CHECKPOINT, system.model.output_bias.device
-        self.schedule = Schedule(recipe, rows, system.info.stream_widths, captions)
+        self.schedule = (
+            DocumentSchedule(recipe, rows, system, captions)
+            if system.model.document_attention
+            else Schedule(recipe, rows, system.info.stream_widths, captions)
+        )
         self.validator = Validator(system, valid, self.config.metric)
         self.dtype = choose_dtype(self.config.precision, self.device)
         counts = target_counts(rows, len(system.target.vocabulary))
-        self.updater = Updater(self.model, recipe.optimiser, self.dtype, self.config.label_smoothing, counts)
+        self.updater = Updater(
+            self.model, recipe.optimiser, self.dtype, self.config.label_smoothing, counts, self.config.context_weight
+        )
         self.standing = Standing()
         self.best: Weights = {}
         self.recent: list[Weights] = []  # at the last validations, for averaging
@@ -89,7 +97,11 @@ class Trainer:
                 started = time.perf_counter()
                 rate = self.recipe.optimiser.rate_at(standing.update, total, standing.setbacks)
                 sampled = self.config.sampled_softmax if standing.update < (1 - self.config.exact_share) * total else 0
-                nll, tokens = self.updater.update(self.schedule.batches(standing.update), rate, sampled)
+                batches, recall = (
+                    self.schedule.batches(standing.update),
+                    partial(self.schedule.sentences, standing.update),
+                )
+                nll, tokens = self.updater.update(batches, rate, sampled, recall, self.schedule.is_all_known)
                 if not math.isfinite(nll):
                     raise DeixisError(
                         f"The loss is not finite at update {standing.update + 1:,}. "

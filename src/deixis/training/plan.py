@@ -13,7 +13,7 @@ from deixis.models.folder import read_description
 from deixis.models.pretrained.finding import model_folder
 from deixis.training.recipe import DataConfig, Recipe, TrainingConfig
 from deixis.training.recipe_files import SHIPPED, find_recipe, read_recipe
-from deixis.training.sizing import continuing, sized_recipe
+from deixis.training.sizing import continuing, for_context, sized_recipe
 
 
 def plan(
@@ -47,6 +47,8 @@ def plan(
     if not path or inherits:
         examples = read_examples(data.train, data.encoding)
         defaults = sized_recipe(examples, bool(data.train.features) or any(one.has_picture for one in examples))
+        if not training.init:
+            defaults = merge(defaults, for_context(examples, data.train))
     if training.init:
         if Path(training.init).exists():
             values["training"] = values["training"] | {"init": str(Path(training.init).resolve())}
@@ -63,13 +65,17 @@ def plan(
     return recipe.model_copy(update={"masking": recipe.masking.model_copy(update={"words": lists})})
 
 
+def filled(path: Path, data: DataConfig) -> str:
+    return str(path).replace("{from}", data.source_language or "").replace("{to}", data.target_language or "")
+
+
 def located(files: Files, data: DataConfig, folder: Path) -> Files:
     """With absolute paths, and the languages filled in."""
     paths = {}
     for key, path in files.paths().items():
-        name = str(path).replace("{from}", data.source_language or "").replace("{to}", data.target_language or "")
+        name = filled(path, data)
         if (folder / name).exists():
             paths[key] = (folder / name).absolute()
         elif key != "images" or not files.features:  # with their features at hand, the pictures are not needed
             raise DeixisError(f"{folder / name} does not exist. {how_to_get(data.name, key, folder)}")
-    return Files(**paths)
+    return Files(**paths, blank_lines=files.blank_lines)

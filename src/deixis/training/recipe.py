@@ -1,17 +1,18 @@
 """A recipe: everything that decides a training run."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from deixis.core.config import Config, Count, Natural, Rate, Share
+from deixis.core.config import Config, Count, Natural, NonNegative, Rate, Share
 from deixis.core.errors import suggest
 from deixis.core.languages import language_code
 from deixis.corpus.examples import Files
 from deixis.corpus.text import TextForm
 from deixis.corpus.vocabulary import VocabularyConfig
 from deixis.evaluation.metrics import METRICS
-from deixis.models.model import ModelConfig
+from deixis.models.config import ModelConfig
+from deixis.models.folder import Predicts
 from deixis.perception.views import Form, Layout, View
 from deixis.search.config import SearchConfig
 from deixis.training.optimiser import OptimiserConfig
@@ -34,6 +35,16 @@ class DataConfig(Config):
     layout: Layout | None = None  # of a feature file whose shape does not tell
     missing_pictures: Literal["error", "drop", "text"] = "error"
     skip_bad: bool = False  # take a line with an unreadable picture as one with none
+    regions: Literal["category", "pooled"] = "category"  # a region is its label's embedding, or its pixels' features
+    label_embeddings: str | None = None  # a text encoder, or a file of word vectors
+    video_encoder: str | None = None  # a video encoder, or one of pictures; by default `picture_encoder`
+    video_frames: Annotated[int, Field(ge=1, le=256)] = 1  # of each segment; 1 is its keyframe
+    # A transcript is the `source` field. A model of speech never reads that, whatever it predicts.
+    predicts: Predicts = "translation"
+
+    @property
+    def written_language(self) -> str | None:
+        return self.source_language if self.predicts == "transcript" else self.target_language
 
     @property
     def view(self) -> View | None:
@@ -51,8 +62,10 @@ class TrainingConfig(Config):
     epochs: Count = 20
     max_updates: Count | None = None
     batch_tokens: Count = 1024  # padded target tokens in one forward pass
+    batch_frames: Count = 8000  # in its place for speech: padded frames, of which a second has 100
     accumulate: Count = 3  # forward passes in one update
     label_smoothing: Rate = 0.1
+    context_weight: NonNegative = 0.0  # a word counts 1 + this times the change that context makes to its probability
     sampled_softmax: Natural = 0  # estimate the softmax on this many vocabulary entries; 0 uses all
     exact_share: Share = 0.1  # the last part of the run, which always uses all
     validate_every: Count | None = None  # updates; by default once an epoch
@@ -76,6 +89,8 @@ class MaskingConfig(Config):
     words: tuple[str, ...] = ()  # built-in lists or files, as for `deixis audit --probe`
     rate: Share = 0.5  # the chance that a sentence has one list's words hidden, drawn anew each epoch
     pictures: Rate = 0.0  # the chance that it is shown without its picture
+    regions: Rate = 0.1  # without its regions, so that a picture in which nothing is found is translated well
+    video: Rate = 0.0
 
 
 class Recipe(Config):
@@ -96,6 +111,12 @@ class Recipe(Config):
         adapters = any(getattr(stack, "adapter", 0) for stack in (self.model.encoder, self.model.decoder))
         if self.training.freeze and not (self.training.init and (adapters or self.model.fusions)):
             raise ValueError("a frozen run needs a model to start from (--init), and --adapters or a fusion to train.")
+        if self.data.predicts in ("transcript", "both") and not self.model.speech:
+            raise ValueError("a transcript is made of sound. Add a table [model.speech].")
+        if self.model.speech and not self.vocabulary.joint:
+            raise ValueError("a model of speech has one vocabulary. Set vocabulary.joint = true.")
+        if self.data.predicts == "both" and len({self.data.source_language, self.data.target_language} - {None}) < 2:
+            raise ValueError("a model that transcribes and translates needs both languages. Pass --from and --to.")
         if self.data.captions and not self.model.has_side_task:
             raise ValueError(
                 'only imagination learns from captions. Add it: model.fusions = [{ kind = "imagination" }]'

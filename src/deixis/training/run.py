@@ -50,7 +50,7 @@ def train(
             raise DeixisError(f"{out} is the model to start from. Choose another --out.")
         parent = System.load(model_folder(recipe.training.init))
 
-    corpus = read_corpus(recipe, place, parent.info.streams.get("image") if parent else None)
+    corpus = read_corpus(recipe, place, parent.info.streams if parent else {})
     record = {"recipe": recipe.model_dump(mode="json"), "data": corpus.digest()}
     texts = normalised(corpus.train, recipe)
     torch.manual_seed(recipe.seed)

@@ -7,42 +7,63 @@ from functools import lru_cache
 
 import numpy as np
 
-from deixis.core.tensors import Batch
+from deixis.core.tensors import Batch, Sentences
 from deixis.corpus.batches import Encoded, collate, shuffled_batches
-from deixis.training.recipe import Recipe
+from deixis.models.model import Model
+from deixis.training.recipe import Recipe, TrainingConfig
 
 
 class Schedule:
     """Which batches make up each update. It depends only on the seed, so resuming needs no record of it."""
+
+    is_all_known = False  # `sentences` holds all that the model would compute below its one fusion
 
     def __init__(
         self, recipe: Recipe, rows: list[Encoded], stream_widths: dict[str, int], captions: Sequence[Encoded] = ()
     ) -> None:
         self.rows, self.stream_widths, self.accumulate = rows, stream_widths, recipe.training.accumulate
         self.seed, self.masking, self.captions = recipe.seed, recipe.masking, captions
-        lengths = np.array([(len(row.source), 0 if row.target is None else len(row.target)) for row in rows])
+        self.lengths = lengths = np.array([(len(row.source), row.target_length) for row in rows])
+        tokens = recipe.training.batch_tokens
+        if speech := recipe.model.speech:  # sorted and sized by the sound
+            lengths, tokens = lengths[:, [0, 0]], max(recipe.training.batch_frames // speech.stride, 1)
 
         @lru_cache(maxsize=1)
         def epoch(number: int) -> list[np.ndarray]:
-            return shuffled_batches(lengths, recipe.training.batch_tokens, np.random.default_rng([recipe.seed, number]))
+            random = np.random.default_rng([recipe.seed, number])
+            return shuffled_batches(lengths, tokens, random, multiple=1 if speech else None)
 
         self.epoch = epoch
-        self.per_epoch = math.ceil(len(epoch(0)) / self.accumulate)
-        self.total = self.per_epoch * recipe.training.epochs
-        self.total = min(self.total, recipe.training.max_updates or self.total)
+        self.set_length(math.ceil(len(epoch(0)) / self.accumulate), recipe.training)
+
+    def set_length(self, per_epoch: int, config: TrainingConfig) -> None:
+        self.per_epoch, whole = per_epoch, per_epoch * config.epochs
+        self.total = min(whole, config.max_updates or whole)
+
+    def random_for(self, update: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, *divmod(update, self.per_epoch)])
 
     def batches(self, update: int) -> list[Batch]:
-        number, position = divmod(update, self.per_epoch)
+        (number, position), random = divmod(update, self.per_epoch), self.random_for(update)
         chosen = self.epoch(number)[position * self.accumulate : (position + 1) * self.accumulate]
-        random = np.random.default_rng([self.seed, number, position])
-        groups = [[self._shown(self.rows[row], random) for row in batch] for batch in chosen]
-        if self.captions:  # as many as one batch has pairs
-            groups.append([self.captions[row] for row in random.integers(len(self.captions), size=len(groups[0]))])
-        return [collate(rows, self.stream_widths) for rows in groups]
+        batches = [collate([self.shown(self.rows[row], random) for row in one], self.stream_widths) for one in chosen]
+        return batches + self.caption_batches(len(chosen[0]), random)
 
-    def _shown(self, row: Encoded, random: np.random.Generator) -> Encoded:
-        if row.masked_sources and random.random() < self.masking.rate:
-            row = replace(row, source=row.masked_sources[random.integers(len(row.masked_sources))])
-        if self.masking.pictures and random.random() < self.masking.pictures:
-            row = replace(row, example=row.example.without(["image"]))
+    def caption_batches(self, size: int, random: np.random.Generator) -> list[Batch]:
+        if not self.captions:
+            return []
+        return [
+            collate([self.captions[row] for row in random.integers(len(self.captions), size=size)], self.stream_widths)
+        ]
+
+    def sentences(self, update: int, worker: Model) -> Sentences | None:
+        """The states of the update's documents, for a model that reads them."""
+        return None
+
+    def shown(self, row: Encoded, random: np.random.Generator) -> Encoded:
+        if row.masked and random.random() < self.masking.rate:
+            row = row.masked[random.integers(len(row.masked))]
+        rates = {"image": self.masking.pictures, "regions": self.masking.regions, "video": self.masking.video}
+        if dropped := [one for one in self.stream_widths if rates.get(one) and random.random() < rates[one]]:
+            row = replace(row, example=row.example.without(dropped))
         return row

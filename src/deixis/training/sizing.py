@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from deixis.core.config import merge
+from deixis.core.errors import DeixisError
 from deixis.core.example import Example
+from deixis.corpus.examples import Files
 from deixis.models.folder import ModelInfo
 
 # Target words at most -> width, layers, dropout, epochs, learning rate.
@@ -42,11 +44,23 @@ def sized_recipe(examples: Sequence[Example], with_pictures: bool) -> dict[str, 
     }
 
 
+def for_context(examples: Sequence[Example], files: Files) -> dict[str, Any]:
+    """What changes for a corpus that comes with a file of regions, or has sound in place of text."""
+    if files.regions:
+        return {"model": {"fusions": [{"kind": "explicit"}]}}
+    if any(one.has_sound for one in examples) and not any(one.source and one.target for one in examples):
+        raise DeixisError(
+            f"{files.source} is a corpus of speech. Name a recipe for it, such as mboshi/transcribe or "
+            "mboshi/translate, with --from and --to."
+        )
+    return {}
+
+
 def continuing(parent: ModelInfo, sized: dict[str, Any], frozen: bool) -> dict[str, Any]:
     """Defaults for fine-tuning: the parent's shape and preprocessing, and a short, gentle run."""
     info = parent.model_dump(mode="json")
     model = info["model"] | {"fusions": info["model"]["fusions"] or sized["model"]["fusions"]}
-    data = {key: info[key] for key in ("source_language", "target_language", "text")}
+    data = {key: info[key] for key in ("source_language", "target_language", "text", "predicts")}
     gentle: dict[str, Any] = {"optimiser": {"learning_rate": 0.001}, "training": {"epochs": 5}}
     if parent.family:
         # T5's weights are about ten times as large as the others', so it takes steps ten times as large.

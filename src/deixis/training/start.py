@@ -1,6 +1,6 @@
 """The model that a run starts with, and its training pairs as token ids."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -11,13 +11,15 @@ from deixis.core.example import Example
 from deixis.core.report import log, progress
 from deixis.corpus.batches import Encoded
 from deixis.corpus.masking import word_list
+from deixis.corpus.sources import encoded_speech, encoded_text
 from deixis.corpus.text import in_form
 from deixis.corpus.vocabulary import Vocabulary, learn_vocabulary
+from deixis.models.config import ModelConfig
 from deixis.models.folder import ModelInfo, System
 from deixis.models.languages import LanguageTags
-from deixis.models.model import ModelConfig, is_addition
+from deixis.models.model import is_addition
 from deixis.training.corpus import Corpus
-from deixis.training.recipe import Recipe
+from deixis.training.recipe import DataConfig, Recipe
 
 
 @dataclass(frozen=True)
@@ -47,24 +49,38 @@ def new_system(recipe: Recipe, corpus: Corpus, texts: Texts, parent: System | No
     info = ModelInfo(
         model=_joining(recipe.model, parent.info.model) if parent else recipe.model,
         source_language=data.source_language,
-        target_language=data.target_language,
+        target_language=data.written_language,
+        predicts=data.predicts,
         text=data.text,
         max_length=data.max_length,
         streams=corpus.streams,
         search=recipe.search,
         family=parent.info.family if parent else None,
-        tags=parent.info.tags if parent else LanguageTags(),
+        tags=parent.info.tags if parent and parent.info.family else _task_tags(data),
     )
     vocabularies = (parent.source.vocabulary, parent.target.vocabulary) if parent else _learn(recipe, texts)
     if recipe.model.tie == "all" and vocabularies[0].spellings != vocabularies[1].spellings and not info.family:
         raise DeixisError(f'{recipe.training.init} has separate vocabularies. Set model.tie = "output".')
     # Beyond the lengths seen in training a model stops early, so longer input is better split.
     longest = max(len(vocabularies[0].encode(text)) for text in sorted(texts.sources, key=len)[-200:])
+    if speech := recipe.model.speech:
+        longest = max(len(encoded_speech(one, speech.stride).source) for one in corpus.train)
     limit = min(data.max_length, max(longest, parent.info.max_length if parent else 32))
     system = System.build(info.model_copy(update={"max_length": limit}), *vocabularies)
     if parent:
         _inherit(system, parent, recipe)
     return system
+
+
+def _task_tags(data: DataConfig) -> LanguageTags:
+    """One decoder writes both. Which, is told by a first token that no text holds."""
+    if data.predicts != "both":
+        return LanguageTags()
+    leads: dict[str, tuple[int, ...]] = {
+        data.source_language or "": (Vocabulary.start,),
+        data.target_language or "": (Vocabulary.unknown,),
+    }
+    return LanguageTags(target=leads)
 
 
 def _continues(model: ModelConfig, parent: ModelConfig, index: int) -> bool:
@@ -105,7 +121,7 @@ def _inherit(system: System, parent: System, recipe: Recipe) -> None:
         if name in ours and name in theirs and ours[name].shape == theirs[name].shape:
             if not name.startswith("fusions.") or _continues(recipe.model, parent.info.model, int(name.split(".")[1])):
                 ours[name].copy_(theirs[name])
-        elif not is_addition(name):
+        elif not (is_addition(name) or name.startswith("speech.ctc.")):
             raise DeixisError(f"{recipe.training.init} has another shape than this recipe, first at {name}. {cure}")
 
 
@@ -113,10 +129,12 @@ def encode_pairs(system: System, examples: list[Example], texts: Texts, max_leng
     rows, unfit = [], []
     with progress("Encoding", len(examples)) as advance:
         for example, source, target, masked in zip(examples, texts.sources, texts.targets, texts.masked, strict=True):
-            source_ids, target_ids = system.source.ids(source), system.target.ids(target)
-            if source and target and max(len(source_ids), len(target_ids)) <= max_length + 1:
-                rows.append(Encoded(example, source_ids, target_ids, tuple(map(system.source.ids, masked))))
-            elif source or target:
+            if system.info.model.speech:
+                found = _speech_rows(system, example, source, target, max_length)
+            else:
+                found = _text_rows(system, example, [source, *masked], target, max_length)
+            rows += found
+            if not found and (source or target):
                 unfit.append(example)
             advance(1)
     problem = f"are empty on one side or longer than data.max_length ({max_length} tokens)"
@@ -127,6 +145,31 @@ def encode_pairs(system: System, examples: list[Example], texts: Texts, max_leng
     if unfit:
         log.warning(f"{len(unfit):,} training pair(s) {problem}, and are left out. First: {unfit[0].origin}.")
     return rows
+
+
+def _text_rows(system: System, example: Example, sources: list[str], target: str, limit: int) -> list[Encoded]:
+    """`sources` are the source, and then its masked forms."""
+    ids, earlier = system.target.ids(target), system.info.model.earlier_sentences
+    row, *masked = (replace(encoded_text(example, one, system.source, earlier, limit), target=ids) for one in sources)
+    own = len(system.source.ids(sources[0]) if earlier else row.source)
+    return [replace(row, masked=tuple(masked))] if sources[0] and target and max(own, len(ids)) <= limit + 1 else []
+
+
+def _speech_rows(system: System, example: Example, transcript: str, translation: str, limit: int) -> list[Encoded]:
+    """A row for each thing that the model learns to write."""
+    info, vocabulary = system.info, system.target.vocabulary
+    assert info.model.speech
+    row = encoded_speech(example, info.model.speech.stride)
+    if info.model.speech.ctc:
+        row = replace(row, transcript=np.array(vocabulary.encode(transcript), np.int32))
+    wanted = [(transcript, info.source_language)] * (info.predicts in ("transcript", "both"))
+    wanted += [(translation, info.target_language)] * (info.predicts != "transcript")
+    rows = [
+        replace(row, target=replace(system.target, lead=info.tags.leads(None, language)[1]).ids(text))
+        for text, language in wanted
+        if text and "audio" in example.features
+    ]
+    return [row for row in rows if max(len(row.source), row.target_length) <= limit + 1]
 
 
 def encode_captions(system: System, captions: list[Example], max_length: int) -> list[Encoded]:

@@ -1,22 +1,32 @@
 """One update: forward and backward passes in the working precision, and a step on float32 weights."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from deixis.core.tensors import Batch, Trace
+from deixis.core.tensors import Batch, Documents, Sentences, Trace
 from deixis.layers.loss import cross_entropy, sampled_cross_entropy
 from deixis.models.model import Model
 from deixis.training.optimiser import Optimiser, OptimiserConfig
+
+_FREQUENT = 1024  # tokens on which a word's probability is estimated, to weight it
 
 
 class Updater:
     """In bfloat16, a whole copy of the model does the arithmetic. Autocast's casts would eat the gain."""
 
     def __init__(
-        self, model: Model, config: OptimiserConfig, dtype: torch.dtype, smoothing: float, counts: Tensor
+        self,
+        model: Model,
+        config: OptimiserConfig,
+        dtype: torch.dtype,
+        smoothing: float,
+        counts: Tensor,
+        context_weight: float = 0.0,
     ) -> None:
         """`counts` [V] says how often each token occurs in the training targets."""
         self.model, self.smoothing, self.device = model, smoothing, model.output_bias.device
@@ -28,40 +38,89 @@ class Updater:
         self.table_gradients = [(table, torch.zeros_like(table)) for table in tables]
         self.optimiser = Optimiser(model, config)
         self.importance = (counts.to(self.device) + 0.05).sqrt()
+        self.context_weight, self.frequent = context_weight, self.importance.topk(min(_FREQUENT, len(counts))).indices
 
-    def update(self, batches: Sequence[Batch], rate: float, sampled: int = 0) -> tuple[float, int]:
-        """Learn from batches on the CPU. Gives the summed negative log-likelihood and the target tokens."""
-        self.worker.train()
+    def update(
+        self,
+        batches: Sequence[Batch],
+        rate: float,
+        sampled: int = 0,
+        recall: Callable[[Model], Sentences | None] = lambda _: None,
+        is_all_known: bool = False,
+    ) -> tuple[float, int]:
+        """Learn from batches on the CPU. Gives the summed negative log-likelihood and the target tokens.
+
+        `recall` gives the states of their documents. Those may be all that is needed of the sentence model.
+        """
         with torch.no_grad():
             for weight, working in self.copies:
                 working.copy_(weight)
         for table, gradient in self.table_gradients:
             table.grad = gradient.zero_()
+        sentences, fusion = recall(self.worker), self.worker.document_attention
+        self.worker.train()
+        # The batches share one memory, so its gradient is gathered from them all and passed back once.
+        projected = fusion.remember(sentences) if fusion and sentences else {}
+        memory = {name: one.detach().requires_grad_(one.requires_grad) for name, one in projected.items()}
         tokens = sum(int(batch.target.mask.sum()) for batch in batches if batch.target)
         total = torch.zeros((), device=self.device)
         for batch in batches:
-            loss, nll = self._loss(batch, sampled)
+            batch = replace(batch, documents=tuple(Documents(one.own, memory) for one in batch.documents))
+            loss, nll = self._loss(batch, sampled, sentences if is_all_known else None)
             if loss.requires_grad:  # not so when all that can learn is idle for this batch
                 (loss / tokens).backward()
             total += nll
-            for weight, working in self.copies:
-                if working.grad is not None:
-                    gradient = working.grad.float()
-                    weight.grad = gradient if weight.grad is None else weight.grad.add_(gradient)
-                    working.grad = None
+            self._gather_gradients()
+        if used := {projected[name]: one.grad for name, one in memory.items() if one.grad is not None}:
+            torch.autograd.backward(list(used), list(used.values()))
+            self._gather_gradients()
         self.optimiser.step(rate)
         return float(total), tokens
 
-    def _loss(self, batch: Batch, sampled: int) -> tuple[Tensor, Tensor]:
+    def _gather_gradients(self) -> None:
+        for weight, working in self.copies:
+            if working.grad is not None:
+                gradient = working.grad.float()
+                weight.grad = gradient if weight.grad is None else weight.grad.add_(gradient)
+                working.grad = None
+
+    def _loss(self, batch: Batch, sampled: int, known: Sentences | None) -> tuple[Tensor, Tensor]:
         trace = Trace(keeps_maps=False)
         if batch.target is None:  # captions, which only the fusions' own losses learn from
             self.worker.encode(batch.to(self.device), trace)
             return sum(trace.losses.values(), nothing := torch.zeros((), device=self.device)), nothing
         real = batch.target.mask.flatten().nonzero()[:, 0].to(self.device)
-        gold = batch.target.values[batch.target.mask].to(self.device)
-        hidden = self.worker(batch.to(self.device), trace).flatten(0, 1).index_select(0, real)
+        gold, batch = batch.target.values[batch.target.mask].to(self.device), batch.to(self.device)
+
+        def states(shown: Batch, trace: Trace | None = None) -> Tensor:
+            hidden = self.worker.from_sentences(shown, known) if known else self.worker(shown, trace)
+            return hidden.flatten(0, 1).index_select(0, real)
+
+        if self.context_weight:
+            with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []), torch.no_grad():
+                plain = states(_alone(batch))  # with the very dropout that comes next, as far as it can be
+        hidden = states(batch, trace)
+        if self.context_weight:
+            hidden = self._stressed(hidden, plain, gold)
         arguments = hidden, self.worker.output_weight, self.worker.output_bias, gold, self.smoothing
         loss, nll = (
             sampled_cross_entropy(*arguments, self.importance, sampled) if sampled else cross_entropy(*arguments)
         )
         return sum(trace.losses.values(), loss), nll
+
+    def _stressed(self, hidden: Tensor, plain: Tensor, gold: Tensor) -> Tensor:
+        """The same states, but each word's gradient grows with what context does to its probability."""
+        with torch.no_grad():
+            entries, places = torch.cat([gold, self.frequent]).unique(return_inverse=True)
+            output = self.worker.output_weight[entries], self.worker.output_bias[entries]
+            seeing, blind = (
+                F.linear(one, *output).float().softmax(1).gather(1, places[: len(gold), None])
+                for one in (hidden, plain)
+            )
+            weights = 1 + self.context_weight * (seeing - blind).abs()
+        return hidden.detach() + (weights / weights.mean()).to(hidden.dtype) * (hidden - hidden.detach())
+
+
+def _alone(batch: Batch) -> Batch:
+    """It still knows which sentences its rows are, but has nothing to see."""
+    return replace(batch.without_context(), documents=tuple(Documents(one.own) for one in batch.documents))

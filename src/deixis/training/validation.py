@@ -10,13 +10,15 @@ from deixis.translation.translator import Translator
 
 class Validator:
     def __init__(self, system: System, examples: list[Example], metric: str) -> None:
-        self.model, self.examples, self.name, self.translator = system.model, examples, metric, Translator([system])
+        self.model, self.name, self.translator = system.model, metric, Translator([system])
+        self.examples = [self.translator.engine.as_read(one) for one in examples]
         options = Options(**self.translator.metric_options())
         self.metric = None if metric == "loss" else build_metrics([metric], options)[metric]
 
     def scores(self) -> dict[str, float]:
         """The loss (negative log-likelihood a token), and the run's metric if that is another."""
         self.model.eval()
+        self.translator.engine.memory.forget()
         with quiet():
             pairs = self.translator.score_examples(self.examples)
             scores = {"loss": -sum(pair.log_probability for pair in pairs) / sum(pair.tokens for pair in pairs)}

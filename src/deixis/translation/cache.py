@@ -12,7 +12,8 @@ import numpy as np
 from deixis.core.database import Database
 from deixis.core.example import Example
 from deixis.corpus.glossary import Glossary
-from deixis.translation.engine import Reading, Translation
+from deixis.perception.segments import clip_identity
+from deixis.translation.results import ContextSentence, Link, Reading, Translation
 
 _APPLICATION, VERSION = 0x44786331, 1
 
@@ -45,6 +46,11 @@ class Cache:
         context += [
             hashlib.sha256(np.asarray(rows).tobytes()).hexdigest() for _, rows in sorted(example.features.items())
         ]
+        if example.within:
+            context += [example.within.document.digest, str(example.within.position)]
+        if example.has_regions:
+            context.append(repr((example.grounding, example.extra.get("regions"))))
+        context += [repr(clip_identity(clip)) for clip in (example.audio, example.video) if clip]
         terms = list(self.glossary.find(example.source)) if self.glossary else []  # a new term costs only its own rows
         described = [self.settings, terms, example.source, example.source_context, example.target_context, context]
         return hashlib.sha256(json.dumps(described).encode()).digest()
@@ -66,4 +72,10 @@ class Cache:
 
 def _translation(stored: dict[str, Any]) -> Translation:
     readings = tuple(Reading(**one | {"choices": tuple(one["choices"])}) for one in stored.pop("readings", ()))
-    return Translation(alternatives=tuple(map(_translation, stored.pop("alternatives"))), readings=readings, **stored)
+    links = tuple(
+        Link(one["words"], tuple(one["span"]), one["box"] and tuple(one["box"]), one["label"])
+        for one in stored.pop("links", ())
+    )
+    drew_on = tuple(ContextSentence(**one) for one in stored.pop("drew_on", ()))
+    alternatives = tuple(map(_translation, stored.pop("alternatives")))
+    return Translation(alternatives=alternatives, readings=readings, links=links, drew_on=drew_on, **stored)

@@ -1,34 +1,54 @@
 """Matching the context that was given with the context that the models read, or that guidance can use."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from deixis.core.errors import DeixisError, check_choice
-from deixis.core.example import Example
+from deixis.core.example import CONTEXT, Example
 from deixis.core.languages import base_language
 from deixis.core.report import log
-from deixis.models.folder import StreamInfo
-from deixis.perception.attach import attach_encoded, attach_store, wanted_pictures
+from deixis.corpus.documents import placed
+from deixis.perception.attach import attach_encoded, attach_store, check_features, wanted_pictures
 from deixis.perception.encoders import PictureEncoder, encoder_name, load_encoder
 from deixis.perception.image_text import DEFAULT_IMAGE_TEXT_MODEL, ImageTextModel
+from deixis.perception.regions import RegionReader, attach_region_store
+from deixis.perception.segment_store import SegmentStore
+from deixis.perception.segments import SegmentReader, attach_segments
 from deixis.perception.store import FeatureStore
+from deixis.perception.streams import StreamInfo
 from deixis.translation.engine import Engine
 from deixis.translation.guided.documents import Window
 
 MODES = ("auto", "trained", "guided", "none")
 
 
+@dataclass(frozen=True)
+class Helpers:
+    """The user's choice of the models that read context."""
+
+    image_text_model: str | None = None
+    detector: str | None = None
+    labels: Sequence[str] = ()
+    precision: str = "auto"
+
+
 class ContextReader:
-    def __init__(self, engine: Engine, is_imported: bool, image_text_model: str | None, precision: str) -> None:
-        self.trained, self.device, self.precision = engine.streams.get("image"), engine.device, precision
-        self.default = "guided" if is_imported and not any(model.fusions for model in engine.models) else "trained"
+    def __init__(self, engine: Engine, is_imported: bool, helpers: Helpers) -> None:
+        self.engine, self.trained, self.device = engine, engine.streams.get("image"), engine.device
+        is_plain = not (engine.reads_documents or any(model.fusions for model in engine.models))
+        self.default = "guided" if is_imported and is_plain and not engine.writes_freely else "trained"
         self.is_english = base_language(engine.source.language or "en") == "en"
-        self.image_text_model = encoder_name(image_text_model or DEFAULT_IMAGE_TEXT_MODEL)
-        self._is_chosen, self._unavailable = bool(image_text_model), ""
+        self.image_text_model = encoder_name(helpers.image_text_model or DEFAULT_IMAGE_TEXT_MODEL)
+        self._is_chosen, self._unavailable, self.precision = bool(helpers.image_text_model), "", helpers.precision
         self._encoders: dict[StreamInfo, PictureEncoder] = {}
         self._matchers: dict[str, ImageTextModel] = {}
+        self.segments, self.regions = SegmentReader(self.device, self.precision), None
+        if stream := engine.streams.get("regions"):
+            choices = self.device, self.precision, helpers.detector, helpers.labels
+            self.regions = RegionReader(stream, self.is_english, *choices)
+        elif helpers.detector or helpers.labels:
+            raise DeixisError("This model does not read regions, so it has no use for a detector or labels.")
 
     def share(self, other: "ContextReader") -> None:
         """Use the other's picture models, whichever of the two comes to load them."""
@@ -41,6 +61,8 @@ class ContextReader:
 
     def resolve(self, mode: str) -> str:
         check_choice("context mode", mode, MODES)
+        if mode == "guided" and self.engine.writes_freely:
+            raise DeixisError("Guided context is for translators of text. Leave out --context.")
         return self.default if mode == "auto" else mode
 
     @property
@@ -64,17 +86,80 @@ class ContextReader:
                 self._unavailable = f"Pictures need an image-text model. {error}"
         return None
 
+    def reads_documents(self, mode: str) -> bool:
+        return (mode := self.resolve(mode)) == "guided" or (mode == "trained" and self.engine.reads_documents)
+
     def read(
-        self, examples: Sequence[Example], mode: str, store: FeatureStore | None = None, skip_bad: bool = False
+        self, examples: Sequence[Example], mode: str, features: Path | None = None, skip_bad: bool = False
     ) -> list[Example]:
         """The examples with the features that the mode needs. Context unused or missing gets a notice."""
+        streams, is_trained = self.engine.streams, self.resolve(mode) == "trained"
+        if features and SegmentStore.holds(features):
+            store = SegmentStore.open(features)
+            examples, features = attach_segments(examples, store, streams.get(store.name)), None
+        examples = self._heard(examples, skip_bad)
+        hints = (self.trained.width, self.trained.layout) if self.trained else (None, None)
+        pictures = FeatureStore.open(features, *hints) if features else None
         if mode == "none":
-            return [example.without(["image", "document", *example.features]) for example in examples]
-        is_guided = self.resolve(mode) == "guided"
-        if is_guided:
-            examples = [replace(one, is_guided=True) for one in Window().fill(examples)]
-        elif any(example.has_document for example in examples):
+            return [example.without(CONTEXT) for example in examples]
+        examples = self._in_documents(examples, mode)
+        if self.regions and is_trained:
+            if pictures and not self.trained:
+                examples, pictures = attach_region_store(examples, pictures, skip_bad), None
+            examples = self._with_regions(examples, self.regions, skip_bad)
+        elif any(one.has_regions for one in examples):
+            log.warning("This model does not read regions. They are ignored.")
+        if "video" in streams and is_trained:
+            examples = self.segments.attach(examples, "video", streams["video"], skip_bad)
+            check_features(examples, "video", streams["video"].width)
+            _notice_lacking("video", examples, lambda one: "video" in one.features)
+        elif any(one.has_video for one in examples):
+            examples = self._with_keyframes(examples, mode, skip_bad)
+        if self.regions and is_trained and not self.trained:
+            return list(examples)
+        return self._with_pictures(examples, mode, pictures, skip_bad)
+
+    def _heard(self, examples: Sequence[Example], skip_bad: bool) -> Sequence[Example]:
+        if not (stream := self.engine.streams.get("audio")):
+            if unwritten := next((one for one in examples if one.has_sound and not one.source), None):
+                log.warning(
+                    f"{unwritten.origin}: this model reads text, not sound. Write it down with `deixis transcribe`."
+                )
+            return [one.without(["audio"]) if "audio" in one.features else one for one in examples]
+        if silent := next((one for one in examples if one.source and not one.has_sound), None):
+            raise DeixisError(
+                f"{silent.origin}: this model reads speech. Pass a recording, or JSON Lines with 'audio'."
+            )
+        examples = self.segments.attach(examples, "audio", stream, skip_bad)
+        check_features(examples, "audio", stream.width)
+        return [self.engine.as_read(one) for one in examples]
+
+    def _in_documents(self, examples: Sequence[Example], mode: str) -> Sequence[Example]:
+        if self.resolve(mode) == "guided":
+            return [replace(one, is_guided=True) for one in Window().fill(examples)]
+        if self.engine.reads_documents:
+            return placed(examples)
+        if any(example.has_document for example in examples):
             log.warning("This model does not read documents. Each segment is taken alone.")
+        return examples
+
+    def _with_regions(self, examples: Sequence[Example], reader: RegionReader, skip_bad: bool) -> list[Example]:
+        examples = reader.attach(examples, skip_bad)
+        check_features(examples, "regions", reader.stream.width)
+        _notice_lacking("regions", examples, lambda one: "regions" in one.features)
+        return examples
+
+    def _with_keyframes(self, examples: Sequence[Example], mode: str, skip_bad: bool) -> Sequence[Example]:
+        if any(one.video for one in examples) and (stream := self.picture_stream(mode)):
+            return self.segments.attach(examples, "image", stream, skip_bad)
+        if not self.engine.speech:
+            log.warning(f"{self._unavailable or 'This model does not read video.'} The video is ignored.")
+        return examples
+
+    def _with_pictures(
+        self, examples: Sequence[Example], mode: str, store: FeatureStore | None, skip_bad: bool
+    ) -> list[Example]:
+        is_guided = self.resolve(mode) == "guided"
         has_pictures = bool(store) or any(example.has_picture for example in examples)
         if (stream := self.picture_stream(mode) if has_pictures or not is_guided else None) is None:
             if has_pictures:
@@ -88,15 +173,11 @@ class ContextReader:
             check_store(store, stream)
             examples = attach_store(examples, store, skip_bad)
         else:
-            for example in examples:
-                _check_features(example, stream.width)
+            check_features(examples, "image", stream.width)
         if wanted := wanted_pictures(examples, skip_bad):
             examples = attach_encoded(examples, wanted, self.encoder(stream), skip_bad)
-        if not is_guided and (without := [one for one in examples if one.source and not one.has_picture]):
-            log.warning(
-                f"This model reads pictures, but {len(without):,} of {len(examples):,} segments have none "
-                f"(first: {without[0].origin}). They are taken as text alone."
-            )
+        if not is_guided:
+            _notice_lacking("pictures", examples, lambda one: one.has_picture)
         return list(examples)
 
     @staticmethod
@@ -126,10 +207,9 @@ def check_store(store: FeatureStore, stream: StreamInfo) -> None:
         raise DeixisError(f"{store.path}, row 1: has width {store.width}, but the model reads {stream.width}. {cure}")
 
 
-def _check_features(example: Example, width: int) -> None:
-    if (features := example.features.get("image")) is None:
-        return
-    if features.shape[1:] != (width,):
-        raise DeixisError(f"{example.origin}: its features have width {features.shape[-1]}; the model reads {width}.")
-    if not np.isfinite(features).all():
-        raise DeixisError(f"{example.origin}: its features hold NaN or infinity. Extract them again.")
+def _notice_lacking(what: str, examples: Sequence[Example], has: Callable[[Example], bool]) -> None:
+    if without := [one for one in examples if (one.source or "audio" in one.features) and not has(one)]:
+        log.warning(
+            f"This model reads {what}, but {len(without):,} of {len(examples):,} segments have none "
+            f"(first: {without[0].origin}). They are taken as {'text' if without[0].source else 'sound'} alone."
+        )

@@ -1,7 +1,8 @@
 """Running one model or an ensemble over Examples whose context is already attached."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,52 +13,23 @@ from deixis.core.hardware import Result, side_by_side
 from deixis.core.report import log, progress
 from deixis.core.tensors import Batch, Stepper
 from deixis.corpus.batches import Encoded, collate, cut_by_tokens
+from deixis.corpus.sources import encoded_speech, encoded_text
 from deixis.corpus.verbatim import ATOM
-from deixis.models.folder import StreamInfo, System
+from deixis.models.folder import System
+from deixis.perception.streams import StreamInfo
 from deixis.search.beam import Hypothesis, Request, Symbols, search
 from deixis.search.config import SearchConfig
 from deixis.search.constraints import BannedWords
 from deixis.search.contrasted import Contrasted
+from deixis.search.ctc import WithCtc
 from deixis.search.ensemble import Ensemble, mean_probability
-from deixis.translation.splitting import fitting_pieces
+from deixis.translation.memory import DocumentMemory, Recall
+from deixis.translation.results import Score, Translation
+from deixis.translation.splitting import fitting_pieces, fitting_sounds
 
 MAX_SCORED_TOKENS = 4096
 _TOKENS_AT_ONCE = 8192  # source tokens times hypotheses
 _GIVEN_ALIKE = 8  # tokens by which the earlier translations in one batch may differ
-
-
-@dataclass(frozen=True)
-class Reading:
-    """One way to take a word that the sentence leaves open."""
-
-    word: str
-    reading: str  # feminine, masculine, or the word's translation
-    confidence: float  # the picture's share for it among `choices`; 1 if the user set it
-    choices: tuple[str, ...]
-    chosen_by: str  # picture or user
-    applied: bool  # the translation follows it. If not, the picture was unsure or the translator could not
-
-
-@dataclass(frozen=True)
-class Translation:
-    text: str
-    score: float  # the log-probability divided by length ** length_penalty; 0 for empty input
-    log_probability: float
-    alternatives: tuple["Translation", ...] = ()  # with `nbest`: distinct, best first, this one included
-    readings: tuple[Reading, ...] = ()
-    without_context: str | None = None  # where guidance changed the translation, what it was before
-
-    def rewritten(self, change: Callable[[str], str]) -> "Translation":
-        return replace(
-            self, text=change(self.text), without_context=self.without_context and change(self.without_context)
-        )
-
-
-@dataclass(frozen=True)
-class Score:
-    log_probability: float  # natural logarithm, end token included; 0 when both sides are empty
-    tokens: int
-    token_log_probabilities: tuple[float, ...] = field(default=(), repr=False)
 
 
 class Engine:
@@ -67,6 +39,10 @@ class Engine:
         self.models = [system.model for system in systems]
         self.device = first.model.output_bias.device
         self.max_length = min(system.info.max_length for system in systems)
+        self.speech, self.earlier = first.info.model.speech, first.info.model.earlier_sentences
+        self.writes_transcript = first.info.writes_transcript
+        self.writes_freely = bool(self.speech) or first.info.predicts == "summary"  # no source word must come through
+        self.reads_documents = any(model.config.reads_documents for model in self.models)
         self.streams: dict[str, StreamInfo] = {}
         for number, system in enumerate(systems, 1):
             if not (system.source.same_as(first.source) and system.target.same_as(first.target)):
@@ -74,13 +50,27 @@ class Engine:
                     f"Model {number} has another vocabulary than model 1, so they cannot be ensembled. "
                     "Train them on the same data with the same [vocabulary] settings."
                 )
+            own = system.info.model
+            if (own.earlier_sentences, own.speech and own.speech.stride) != (
+                self.earlier,
+                self.speech and self.speech.stride,
+            ):
+                raise DeixisError(f"Model {number} takes its source in another form than model 1. Use them apart.")
             for name, stream in system.info.streams.items():
                 if name in system.info.model.read_streams and self.streams.setdefault(name, stream) != stream:
                     raise DeixisError(f"Model {number} reads other {name} features than an earlier model does.")
+        sides = self.source, self.target
+        self.memory = DocumentMemory(self.models, sides, self.max_length, self.stream_widths, self._drafts)
 
     @property
     def stream_widths(self) -> dict[str, int]:
         return {name: stream.width for name, stream in self.streams.items()}
+
+    def as_read(self, example: Example) -> Example:
+        """A model of speech never sees the transcript. A transcriber has it as its reference."""
+        if not self.speech or not example.source:
+            return example
+        return replace(example, source="", target=example.source if self.writes_transcript else example.target)
 
     def translate(
         self, examples: Sequence[Example], config: SearchConfig, prefixes: Sequence[str | None] | None = None
@@ -92,25 +82,16 @@ class Engine:
             prefix = self.target.normalise(prefixes[index] or "") if prefixes else ""
             if unknown := [word for word in prefix.split() if self._is_unknown(word)]:
                 raise DeixisError(f"{example.origin}: the prefix holds '{unknown[0]}', a word this model lacks.")
-            texts = fitting_pieces(example.source, self.source, self.max_length)
-            for piece in texts:
-                row, given = self._encoded(example if len(texts) == 1 else _unguided(example), piece)
+            for row, given, length in self._pieces(example):
                 rows.append(row)
-                forced, length = self.target.vocabulary.encode(prefix), len(self.source.vocabulary.encode(piece)) + 1
+                forced = self.target.vocabulary.encode(prefix)
                 limit = len(forced) + int(config.max_length_ratio * length) + 10
                 requests.append(Request(limit, forced, len(requests), given))
                 owners.append(index)
                 prefix = ""
 
-        stepper: Stepper = self.models[0] if len(self.models) == 1 else Ensemble(self.models)
-        if config.guidance != 1 and any(row.example.features for row in rows):
-            stepper = Contrasted(stepper, config.guidance)
-        symbols = self._symbols(config)
+        found = self._search("Translating", rows, requests, config)
 
-        def search_batch(numbers: list[int], batch: Batch) -> list[list[Hypothesis]]:
-            return search(stepper, batch, [requests[number] for number in numbers], symbols, config)
-
-        found = self._each("Translating", rows, search_batch, config.beam)
         pieces: list[list[list[Hypothesis]]] = [[] for _ in examples]
         for number, owner in enumerate(owners):
             if not found[number]:
@@ -120,7 +101,9 @@ class Engine:
                 )
             pieces[owner].append(found[number])
         notice(
-            f"had over {self.max_length} tokens, and were translated sentence by sentence",
+            "were longer than any in training, and were cut at pauses"
+            if self.speech
+            else f"had over {self.max_length} tokens, and were translated sentence by sentence",
             [example for example, parts in zip(examples, pieces, strict=True) if len(parts) > 1],
         )
         notice(
@@ -129,27 +112,65 @@ class Engine:
         )
         return [self._rejoin(parts, config) for parts in pieces]
 
+    def _pieces(self, example: Example) -> list[tuple[Encoded, list[int], int]]:
+        """Rows that fit the model, each with the tokens that it is given, and its own length."""
+        if self.speech:
+            sounds = fitting_sounds(example, self.max_length * self.speech.stride)
+            return [(row := encoded_speech(one, self.speech.stride), [], len(row.source)) for one in sounds]
+        texts = fitting_pieces(example.source, self.source, self.max_length)
+        shown = example if len(texts) == 1 else _unguided(example)
+        return [(*self._encoded(shown, text), len(self.source.vocabulary.encode(text)) + 1) for text in texts]
+
+    def _search(
+        self, title: str, rows: Sequence[Encoded], requests: Sequence[Request], config: SearchConfig
+    ) -> list[list[Hypothesis]]:
+        symbols = self._symbols(config)
+        members: list[Stepper] = [
+            WithCtc(model, config.ctc_weight, symbols.start, symbols.end)
+            if config.ctc_weight and self.writes_transcript and model.speech and model.speech.ctc
+            else model
+            for model in self.models
+        ]
+        stepper = members[0] if len(members) == 1 else Ensemble(members)
+        if config.guidance != 1 and any(row.example.features or row.example.within for row in rows):
+            stepper = Contrasted(stepper, config.guidance)
+
+        def search_batch(numbers: list[int], batch: Batch) -> list[list[Hypothesis]]:
+            return search(stepper, batch, [requests[number] for number in numbers], symbols, config)
+
+        return self.each(title, rows, search_batch, config.beam)
+
+    def _drafts(self, rows: list[Encoded]) -> list[list[int]]:
+        """Greedy, for they are only context."""
+        found = self._search(
+            "Drafting", rows, [Request(2 * len(row.source) + 10) for row in rows], SearchConfig(beam=1)
+        )
+        return [ranked[0].tokens if ranked else [] for ranked in found]
+
     def score(self, examples: Sequence[Example]) -> list[Score]:
         def score_batch(numbers: list[int], batch: Batch) -> list[Score]:
             assert batch.target is not None
             firsts = torch.tensor([len(self.target.lead) + filled[number].given for number in numbers])
             own = batch.target.mask & (torch.arange(batch.target.mask.shape[1]) >= firsts[:, None]).to(self.device)
-            log_probs = mean_probability([model.target_log_probs(batch, own)[own] for model in self.models])
+            log_probs = mean_probability(
+                [model.target_log_probs(batch.for_member(at), own)[own] for at, model in enumerate(self.models)]
+            )
             rows = (tuple(row.tolist()) for row in log_probs.split(own.sum(1).tolist()))
             return [Score(sum(row), len(row), row) for row in rows]
 
         filled = [self.encoded_pair(example) for example in examples if example.source or example.target]
-        scores = iter(self._each("Scoring", filled, score_batch))
+        scores = iter(self.each("Scoring", filled, score_batch))
         return [next(scores) if example.source or example.target else Score(0.0, 0) for example in examples]
 
     def embed(self, examples: Sequence[Example]) -> np.ndarray:
         """[N, D]: an ensemble's vectors are joined end to end."""
 
         def embed_batch(_: list[int], batch: Batch) -> np.ndarray:
-            return torch.cat([model.start(batch).fixed["summary"] for model in self.models], 1).float().cpu().numpy()
+            states = [model.start(batch.for_member(at)) for at, model in enumerate(self.models)]
+            return torch.cat([state.fixed["summary"] for state in states], 1).float().cpu().numpy()
 
         rows = [self.encoded_pair(one) for one in examples or [Example("")]]
-        return np.stack(self._each("Encoding", rows, embed_batch))[: len(examples)]
+        return np.stack(self.each("Encoding", rows, embed_batch))[: len(examples)]
 
     def annotate(self, texts: Sequence[str]) -> list[np.ndarray]:
         """The first model's annotations [S, D] of each text."""
@@ -157,7 +178,7 @@ class Engine:
         def annotate_batch(_: list[int], batch: Batch) -> np.ndarray:
             return self.models[0].encode(batch)[0].values.float().cpu().numpy()
 
-        return self._each("Encoding", [Encoded(Example(text), self.source.ids(text)) for text in texts], annotate_batch)
+        return self.each("Encoding", [Encoded(Example(text), self.source.ids(text)) for text in texts], annotate_batch)
 
     def notice_unseen(self, examples: Sequence[Example], copied: bool = False) -> None:
         """If unknown text is `copied`, only words need a notice, for they stay untranslated."""
@@ -193,8 +214,10 @@ class Engine:
 
     def _encoded(self, example: Example, text: str) -> tuple[Encoded, list[int]]:
         """The row for a normalised text, and the tokens of the earlier translations that guidance gives it."""
+        if self.speech:
+            return encoded_speech(example, self.speech.stride), []
         if not example.is_guided:
-            return Encoded(example, self.source.ids(text)), []
+            return encoded_text(example, text, self.source, self.earlier, self.max_length), []
         before, given = (
             [token for one in texts for token in side.vocabulary.encode(side.normalise(one))]
             for side, texts in ((self.source, example.source_context), (self.target, example.target_context))
@@ -210,32 +233,36 @@ class Engine:
         ids = np.insert(ids, len(self.source.lead), before)
         return Encoded(replace(example, features={}), ids, cues=cues, given=len(given)), given
 
-    def _each(
+    def each(
         self, title: str, rows: Sequence[Encoded], work: Callable[[list[int], Batch], Iterable[Result]], beam: int = 1
     ) -> list[Result]:
         """A result for each row, in order. `work` takes batches of like length, with their rows' numbers."""
-        lengths = np.array([max(len(row.source), 0 if row.target is None else len(row.target)) for row in rows])
+        results: dict[int, Result] = {}
+
+        @torch.inference_mode()
+        def run(recall: Recall, numbers: list[int]) -> dict[int, Result]:
+            batch = collate([rows[number] for number in numbers], self.stream_widths).to(self.device)
+            return dict(zip(numbers, work(numbers, replace(batch, documents=recall(numbers))), strict=True))
+
+        with progress(title, len(rows)) as advance:
+            for members, recall in self.memory.groups(rows):
+                batches = [members[one].tolist() for one in self._batches([rows[number] for number in members], beam)]
+                for found in side_by_side(partial(run, recall), batches, self.device):
+                    results |= found
+                    advance(len(found))
+        return [results[number] for number in range(len(rows))]
+
+    def _batches(self, rows: Sequence[Encoded], beam: int) -> list[np.ndarray]:
+        lengths = np.array([max(len(row.source), row.target_length) for row in rows])
         tokens = _TOKENS_AT_ONCE * max(self.batch_size // 64, 1) // beam
         # A search goes through what its whole batch is given in one pass, and the rest at a beam's cost.
         bands = np.array([row.given // _GIVEN_ALIKE if row.target is None else 0 for row in rows], int)
         order = np.lexsort((-lengths, -bands))
-        groups = [
+        return [
             group
             for band in np.split(order, np.diff(bands[order]).nonzero()[0] + 1)
             for group in cut_by_tokens(band, lengths, tokens, self.batch_size)
         ]
-
-        @torch.inference_mode()
-        def run(numbers: np.ndarray) -> dict[int, Result]:
-            batch = collate([rows[number] for number in numbers], self.stream_widths).to(self.device)
-            return dict(zip(numbers.tolist(), work(numbers.tolist(), batch), strict=True))
-
-        results: dict[int, Result] = {}
-        with progress(title, len(rows)) as advance:
-            for found in side_by_side(run, groups, self.device):
-                results |= found
-                advance(len(found))
-        return [results[number] for number in range(len(rows))]
 
     def _rejoin(self, pieces: list[list[Hypothesis]], config: SearchConfig) -> list[Translation]:
         """The k-th translation of a split line joins the k-th of each piece."""

@@ -13,8 +13,9 @@ import regex
 from deixis.core.example import Example
 from deixis.core.report import quiet
 from deixis.corpus.verbatim import edited
-from deixis.translation.engine import Translation, notice
+from deixis.translation.engine import notice
 from deixis.translation.pins import Pin, PinFinder
+from deixis.translation.results import Translation
 
 # The rows to translate and their examples -> each one's translations, best first.
 Search = Callable[[list[int], list[Example]], list[list[Translation]]]

@@ -7,12 +7,13 @@ from deixis.core.example import Example
 from deixis.core.report import quiet
 from deixis.corpus.glossary import Glossary
 from deixis.search.config import SearchConfig
-from deixis.translation.engine import Engine, Reading, Translation
+from deixis.translation.engine import Engine
 from deixis.translation.guided.documents import alone, is_revised, translate_in_context, with_drafts
 from deixis.translation.guided.gender import GENDERS
 from deixis.translation.guided.readings import LEAVE, ReadingGuide
 from deixis.translation.keeping import translate_keeping
 from deixis.translation.pins import PinFinder
+from deixis.translation.results import Reading, Translation
 
 
 @dataclass
@@ -71,6 +72,8 @@ class Pipeline:
             found = self._steered([rows[number] for number in numbers], shown)[1]
             return [[one.rewritten(joined) for one in ranked] for ranked in found]
 
+        if self.engine.writes_freely:
+            return search(list(range(len(examples))), list(examples))
         return translate_keeping(examples, self.finder, search)
 
     def _steered(

@@ -1,11 +1,15 @@
 """Cutting a line that is too long for the model, so that none of it is lost."""
 
 import re
+from dataclasses import replace
 
+import numpy as np
 import sentencex
 
+from deixis.core.example import Example
 from deixis.core.languages import base_language
 from deixis.corpus.text import Side
+from deixis.perception.sound import pause_in
 
 
 def fitting_pieces(text: str, side: Side, limit: int) -> list[str]:
@@ -15,6 +19,18 @@ def fitting_pieces(text: str, side: Side, limit: int) -> list[str]:
         return [whole] if whole else []
     sentences = map(side.normalise, sentencex.segment(base_language(side.language or "en"), text))
     return [piece for sentence in sentences if sentence for piece in _halved(sentence, side, limit)]
+
+
+def fitting_sounds(example: Example, limit: int) -> list[Example]:
+    """Its sound in pieces of at most `limit` frames, cut where it is quietest."""
+    frames = example.features.get("audio", ())
+    if len(frames) <= limit:
+        return [example] if len(frames) else []
+    whole, edges = np.asarray(frames), [0]
+    loudness = whole.mean(1, dtype=np.float32)
+    while len(whole) - edges[-1] > limit:
+        edges.append(edges[-1] + pause_in(loudness[edges[-1] : edges[-1] + limit]))
+    return [replace(example, features={**example.features, "audio": part}) for part in np.split(whole, edges[1:])]
 
 
 def _halved(text: str, side: Side, limit: int) -> list[str]:

@@ -8,12 +8,13 @@ from typing import Any
 from deixis import __version__
 from deixis.core.example import Example
 from deixis.core.report import log, progress
+from deixis.corpus.documents import placed
 from deixis.formats.base import Block
 from deixis.models.folder import model_files
 from deixis.translation.cache import Cache, file_digest
-from deixis.translation.engine import Translation
 from deixis.translation.guided.documents import Window
 from deixis.translation.guided.readings import notice_unused
+from deixis.translation.results import Translation
 from deixis.translation.translator import Translator
 
 CHUNK = 512  # segments. Enough to batch by length, and little to lose when a job breaks
@@ -35,7 +36,11 @@ class FileJob:
         languages = translator.source_language, translator.target_language
         choices = {key: value for key, value in self.choices.items() if key != "glossary"}
         settings = [__version__, models, languages, translator.precision, mode := translator.context.resolve(self.mode)]
-        guidance = [translator.context.picture_stream(self.mode)] if mode == "guided" and has_pictures else []
+        guidance: list[object] = (
+            [translator.context.picture_stream(self.mode)] if mode == "guided" and has_pictures else []
+        )
+        if regions := translator.context.regions:
+            guidance += [[regions.grounder.name, regions.grounder.labels]]
         self.cache = Cache(path, [*settings, choices, *guidance], glossary)
 
     def run(
@@ -45,6 +50,8 @@ class FileJob:
         done, used = 0, set()
         if self.translator.context.resolve(self.mode) == "guided":
             blocks = self._with_earlier_sentences(blocks)
+        elif self.translator.context.reads_documents(self.mode):
+            blocks = in_whole_documents(blocks, self.is_one_document)
         with progress("Translating", total) as advance:
             for number, chunk in enumerate(self._chunks(blocks)):
                 examples = [example for block in chunk for example in (*block.examples, *block.phrases)]
@@ -87,9 +94,7 @@ class FileJob:
         elif self.cache:
             keys = self.cache.keys(examples)
         else:
-            keys = [
-                one if one.features or one.document else (one.source, one.image, one.source_context) for one in examples
-            ]
+            keys = [one if _has_own_context(one) else (one.source, one.image, one.source_context) for one in examples]
         known: dict[Any, Translation] = self.cache.get(keys) if self.cache else {}  # type: ignore[arg-type]
         wanted: dict[Any, Example] = {}
         for key, example in zip(keys, examples, strict=True):
@@ -103,3 +108,36 @@ class FileJob:
             self.cache.put(found)
         known |= found
         return [known[key] for key in keys]
+
+
+def _has_own_context(example: Example) -> bool:
+    return bool(example.features or example.document or example.within or example.has_regions or example.has_sound)
+
+
+def in_whole_documents(blocks: Iterable[Block], is_one_document: bool) -> Iterator[Block]:
+    """Each segment then holds its whole document, so neither a chunk's end nor the cache can part them."""
+    held: list[Block] = []
+    name, has_any = None, False
+
+    def release() -> Iterator[Block]:
+        nonlocal has_any
+        members = [replace(one, document="") if is_one_document else one for block in held for one in block.examples]
+        found = iter(placed(members))
+        for block in held:
+            examples = [replace(next(found), document=None) for _ in block.examples]
+            has_any = has_any or any(one.within for one in examples)
+            yield Block(block.render, examples, [replace(one, document=None) for one in block.phrases])
+        held.clear()
+
+    for block in blocks:
+        if block.examples and not is_one_document:
+            if name is None or block.examples[0].document != name:
+                yield from release()
+            name = block.examples[-1].document
+        held.append(block)
+    yield from release()
+    if not has_any:
+        log.warning(
+            "This model reads documents, but each segment stands alone. Mark documents with --docids, lines of <d> "
+            "or --blank-lines, or read the text as one with --format prose."
+        )

@@ -7,32 +7,30 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL.Image import Image
 
-from deixis.core.errors import DeixisError, check_counts
+from deixis.core.errors import DeixisError
 from deixis.core.example import Example
 from deixis.core.hardware import choose_device, choose_dtype, dtype_for
 from deixis.core.languages import base_language
 from deixis.corpus.examples import targets_of
 from deixis.corpus.glossary import Glossary, read_glossary
-from deixis.corpus.lines import checked_text
 from deixis.models.folder import System
 from deixis.models.pretrained.finding import default_model, model_folder
-from deixis.perception.attach import with_picture
-from deixis.perception.store import FeatureStore
-from deixis.translation.context import ContextReader
-from deixis.translation.engine import Engine, Reading, Score, Translation, notice
+from deixis.perception.detectors import read_labels
+from deixis.translation.arguments import Features, Pictures, Recordings, Regions, check_list, examples_of
+from deixis.translation.attribution import attended, links_of
+from deixis.translation.context import ContextReader, Helpers
+from deixis.translation.engine import Engine, notice
 from deixis.translation.guided.gender import GENDERS
 from deixis.translation.guided.readings import ReadingGuide, checked_readings, notice_unused
 from deixis.translation.pins import PinFinder
 from deixis.translation.pipeline import Pipeline
+from deixis.translation.results import ContextSentence, Link, Reading, Score, Translation
 from deixis.translation.splitting import lost_a_sentence
 
-__all__ = ["Reading", "Score", "Translation", "Translator"]
+__all__ = ["ContextSentence", "Link", "Reading", "Score", "Translation", "Translator"]
 
 Folder = str | PathLike[str]
-Pictures = Sequence[str | PathLike[str] | Image | None]
-Features = np.ndarray | Sequence[np.ndarray | None]
 
 
 class Translator:
@@ -44,10 +42,14 @@ class Translator:
         batch_size: int = 64,
         image_text_model: str | None = None,
         precision: str = "auto",
+        detector: str | None = None,
+        labels: Sequence[str] = (),
     ) -> None:
         self.engine = Engine(systems, batch_size)
         self._search, self._is_imported = systems[0].info.search, systems[0].info.family is not None
-        self.context = ContextReader(self.engine, self._is_imported, image_text_model, precision)
+        self.context = ContextReader(
+            self.engine, self._is_imported, Helpers(image_text_model, detector, labels, precision)
+        )
         self._guide = ReadingGuide(self.engine, lambda: self.context.matcher)
         self.folders: list[Path] = []
         self.unsettled = list(systems)  # as stored, with any languages still open
@@ -65,6 +67,8 @@ class Translator:
         precision: str = "auto",
         batch_size: int = 64,
         image_text_model: Folder | None = None,
+        detector: Folder | None = None,
+        labels: Sequence[str] | Folder | None = None,
     ) -> "Translator":
         """Open a model folder or a pretrained translator, or several as an ensemble. Without one, `to` chooses."""
         names = [str(one) for one in ([model] if isinstance(model, str | PathLike) else model or ())]
@@ -81,7 +85,9 @@ class Translator:
         dtype = dtype_for((one for system in systems for one in system.model.parameters()), precision, place)
         for system in systems:
             system.model.to(place, dtype).pack()
-        translator = cls(systems, batch_size, str(image_text_model) if image_text_model else None, precision)
+        listed = read_labels(Path(labels)) if isinstance(labels, str | PathLike) else list(map(str, labels or ()))
+        matcher, finder = (str(one) if one else None for one in (image_text_model, detector))
+        translator = cls(systems, batch_size, matcher, precision, finder, listed)
         translator.folders, translator.unsettled = folders, unsettled
         return translator
 
@@ -92,6 +98,8 @@ class Translator:
         images: Pictures | None = None,
         features: Features | None = None,
         documents: Sequence[object] | None = None,
+        regions: Regions | None = None,
+        videos: Recordings | None = None,
         context: str = "auto",
         prefixes: Sequence[str | None] | None = None,
         nbest: int | None = None,
@@ -100,18 +108,30 @@ class Translator:
         protect: bool = True,
         local_numbers: bool = False,
         readings: Mapping[str, str] | None = None,
+        drew_on: bool = False,
         **search: Any,
     ) -> list[Translation]:
         """One result for each text, in order. `search` overrides the model's settings, such as `beam=1`."""
-        examples = _examples(texts, images=images, features=features, documents=documents, prefixes=prefixes)
+        columns = {"images": images, "features": features, "documents": documents, "regions": regions, "videos": videos}
+        examples = examples_of(texts, **columns, prefixes=prefixes)
         if not isinstance(glossary, Mapping | str | PathLike | None):
             raise DeixisError('`glossary` must be a file, or a dict such as {"dog": "Hund"}.')
         terms = read_glossary(Path(glossary)) if isinstance(glossary, str | PathLike) else Glossary(glossary or {})
-        search["readings"] = self.checked_readings(readings or {}, context)
+        search |= {"readings": self.checked_readings(readings or {}, context), "drew_on": drew_on}
         examples = self.read_context(examples, context)
         found = self.translate_examples(examples, prefixes, nbest, detokenize, terms, protect, local_numbers, **search)
         notice_unused(search["readings"], {reading.word for one in found for reading in one.readings})
         return found
+
+    def translate_speech(
+        self, recordings: Recordings, *, context: str = "auto", nbest: int | None = None, **search: Any
+    ) -> list[Translation]:
+        """For a model of speech. Each is a path, or `(path, start, end)` in seconds. A video is seen too."""
+        if not self.engine.speech:
+            raise DeixisError("This model reads text, not sound. Write it down with `deixis transcribe`.")
+        check_list("recordings", recordings)
+        examples = examples_of([""] * len(recordings), videos=recordings)
+        return self.translate_examples(self.read_context(examples, context), nbest=nbest, **search)
 
     def score(
         self,
@@ -121,10 +141,13 @@ class Translator:
         images: Pictures | None = None,
         features: Features | None = None,
         documents: Sequence[object] | None = None,
+        regions: Regions | None = None,
+        videos: Recordings | None = None,
         context: str = "auto",
     ) -> list[Score]:
         """The log-probability of each target given its source."""
-        examples = _examples(sources, targets=targets, images=images, features=features, documents=documents)
+        columns = {"images": images, "features": features, "documents": documents, "regions": regions, "videos": videos}
+        examples = examples_of(sources, targets=targets, **columns)
         return self.score_examples(self.read_context(examples, context))
 
     def embed(
@@ -137,7 +160,7 @@ class Translator:
     ) -> np.ndarray:
         """One float32 vector a text: Cho's summary vector, or for other models the mean annotation."""
         mode = "trained" if self.context.resolve(context) == "guided" else context  # guidance is part of the search
-        return self.engine.embed(self.read_context(_examples(texts, images=images, features=features), mode))
+        return self.engine.embed(self.read_context(examples_of(texts, images=images, features=features), mode))
 
     # The rest serves deixis itself. It takes Examples, which are not public.
 
@@ -145,9 +168,7 @@ class Translator:
         self, examples: Sequence[Example], mode: str, features: Path | None = None, skip_bad: bool = False
     ) -> list[Example]:
         """Attach what the models read. The methods below expect it done."""
-        hints = (stream.width, stream.layout) if (stream := self.context.trained) else (None, None)
-        store = FeatureStore.open(features, *hints) if features else None
-        return self.context.read(examples, mode, store, skip_bad)
+        return self.context.read(examples, mode, features, skip_bad)
 
     def checked_readings(self, readings: Mapping[str, str], mode: str) -> dict[str, str]:
         if not isinstance(readings, Mapping):
@@ -161,13 +182,16 @@ class Translator:
 
     @property
     def streams(self) -> list[str]:
-        return list(self.engine.streams)
+        return [name for name in self.engine.streams if name != "audio"] + ["document"] * self.engine.reads_documents
 
     def streams_in(self, examples: Sequence[Example]) -> list[str]:
         """Those that the models read; or those that guidance has, if the examples were read for it."""
         if not any(one.is_guided for one in examples):
             return self.streams
-        has = {"image": any(one.features for one in examples), "document": any(one.source_context for one in examples)}
+        has = {
+            "image": any("image" in one.features for one in examples),
+            "document": any(one.source_context for one in examples),
+        }
         return [stream for stream, is_there in has.items() if is_there]
 
     def references(self, examples: Sequence[Example]) -> list[str]:
@@ -190,6 +214,7 @@ class Translator:
         local_numbers: bool = False,
         notices: bool = True,
         readings: Mapping[str, str] | None = None,
+        drew_on: bool = False,
         **search: Any,
     ) -> list[Translation]:
         if nbest is not None and nbest < 1:
@@ -199,24 +224,32 @@ class Translator:
             config = config.changed("Search", beam=1)
         config = config.changed("Search", beam=max(config.beam, nbest or 1))
         engine = self.engine
-        if search.get("guidance") not in (None, 1) and not engine.streams:
+        if search.get("guidance") not in (None, 1) and not self.streams:
             raise DeixisError("Guidance weighs the context that a model was trained to read, and this one has none.")
+        if glossary and glossary.terms and engine.writes_freely:
+            raise DeixisError("A glossary needs a written source to translate. Leave it out for this model.")
         if notices:
             self.notice_unseen(examples, protect)
         starts = [prefixes] * len(examples) if prefixes is None or isinstance(prefixes, str) else list(prefixes)
         finder = PinFinder(engine.source, engine.target, glossary, protect, self._is_imported, local_numbers)
         results = []
-        for found in Pipeline(engine, self._guide, config, finder, starts, readings or {}, detokenize).translate(
-            examples
-        ):
+        pipeline = Pipeline(engine, self._guide, config, finder, starts, readings or {}, detokenize)
+        for example, found in zip(examples, pipeline.translate(examples), strict=True):
             distinct: dict[str, Translation] = {}
             for one in found:
                 distinct.setdefault(one.text, one)
             ranked = tuple(distinct.values())
-            results.append(replace(ranked[0], alternatives=ranked[: nbest or 0]))
+            results.append(replace(ranked[0], alternatives=ranked[: nbest or 0], links=links_of(example)))
+        if drew_on:
+            seen = zip(results, attended(engine, examples, [one.text for one in results]), strict=True)
+            results = [replace(result, drew_on=one.sentences) if one else result for result, one in seen]
         notice(
             "hold several sentences, and seem to have lost one: translate them as prose (--format prose)",
-            [one for one, result in zip(examples, results, strict=True) if lost_a_sentence(one.source, result.text)],
+            [
+                one
+                for one, result in zip(examples, results, strict=True)
+                if not engine.writes_freely and lost_a_sentence(one.source, result.text)
+            ],
         )
         return results
 
@@ -242,29 +275,3 @@ class Translator:
     def _plain_pipeline(self) -> Pipeline:
         finder = PinFinder(self.engine.source, self.engine.target, None, True, self._is_imported)
         return Pipeline(self.engine, self._guide, self._search, finder)
-
-
-def _examples(texts: Sequence[str], **columns: Any) -> list[Example]:
-    given = {name: column for name, column in columns.items() if column is not None}
-    first = "sources" if "targets" in columns else "texts"
-    for name, column in {first: texts, **given}.items():
-        if isinstance(column, str | bytes | PathLike) or not hasattr(column, "__len__"):
-            raise DeixisError(f"`{name}` must be a list with one entry a segment, such as [{column!r:.40}].")
-        check_counts(f"`{first}`", len(texts), f"`{name}`", len(column))
-    examples = []
-    for number, (text, *values) in enumerate(zip(texts, *given.values(), strict=True), 1):
-        row, origin = dict(zip(given, values, strict=True)), f"text {number}"
-        image, document = row.get("images"), row.get("documents")
-        if not isinstance(image, str | PathLike | Image | None):
-            raise DeixisError(f"{origin}: its picture is {type(image).__name__}, not a path or a PIL image.")
-        example = Example(
-            source=checked_text(text, origin),
-            target=checked_text(row["targets"], origin) if "targets" in row else None,
-            image=image if image is None or isinstance(image, Image) else Path(image),
-            document=None if document is None else str(document),
-            origin=origin,
-        )
-        if row.get("features") is not None:
-            example = with_picture(example, np.atleast_2d(np.asarray(row["features"], np.float32)))
-        examples.append(example)
-    return examples

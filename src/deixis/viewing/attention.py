@@ -8,7 +8,6 @@ import torch
 
 from deixis.core.example import Example
 from deixis.core.tensors import Trace
-from deixis.corpus.batches import collate
 from deixis.corpus.text import Side
 from deixis.translation.engine import Engine
 
@@ -41,7 +40,7 @@ def attention_of(engine: Engine, example: Example) -> Attention:
     """`example` has its translation as its target. Of an ensemble, the first model is shown."""
     row, model, trace = engine.encoded_pair(example), engine.models[0], Trace()
     assert row.target is not None and example.target is not None
-    model(collate([row], engine.stream_widths).to(engine.device), trace)
+    engine.each("Tracing", [row], lambda _, batch: model(batch.for_member(0), trace))
     maps = {name: values[0].float().cpu().numpy() for name, values in trace.maps.items()}
     target = engine.target.normalise(example.target)
     means = _rows_to_one(word_sums(engine.target, target, len(engine.target.lead) + row.given, len(row.target)))

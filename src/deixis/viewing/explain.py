@@ -14,11 +14,11 @@ from deixis.core.errors import DeixisError
 from deixis.core.example import Example
 from deixis.core.report import progress, quiet
 from deixis.corpus.glossary import Glossary
-from deixis.corpus.regions import read_regions
+from deixis.corpus.regions import grounding_of
 from deixis.corpus.verbatim import ATOM
 from deixis.perception.attach import picture_key
 from deixis.perception.pictures import as_data_uri
-from deixis.translation.engine import Translation
+from deixis.translation.results import Translation
 from deixis.translation.translator import Translator
 from deixis.viewing import heat
 from deixis.viewing.attention import Attention, attention_of
@@ -127,12 +127,12 @@ def _heat(
 
 def _regions(translator: Translator, example: Example) -> list[dict[str, Any]]:
     """With each span as numbers of the source's words."""
-    written, regions = example.extra.get("source", example.source), []
+    (written, given), regions = grounding_of(example) or ("", ()), []
 
     def words_before(offset: int) -> int:
         return len(translator.engine.source.normalise(written[:offset]).split())
 
-    for region in read_regions(example.extra.get("regions"), written, example.origin):
+    for region in given:
         if region.box:
             start, end = region.span or (0, 0)
             start += len(written[start:end]) - len(written[start:end].lstrip())

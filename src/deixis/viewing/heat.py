@@ -9,8 +9,8 @@ from PIL import Image, ImageDraw, ImageStat
 
 from deixis.core.example import Example
 from deixis.perception.pictures import open_picture
-from deixis.translation.engine import Reading
 from deixis.translation.guided.gender import GENDERS, gender_fits
+from deixis.translation.results import Reading
 from deixis.translation.translator import Translator
 from deixis.viewing.attention import word_sums
 

@@ -8,7 +8,21 @@ from typing import Annotated
 import typer
 
 from deixis import DeixisError, __version__
-from deixis.apps.cli import audit, data, evaluate, experiment, extract, inspect, judge, score, serve, train, translate
+from deixis.apps.cli import (
+    audit,
+    data,
+    evaluate,
+    experiment,
+    extract,
+    inspect,
+    judge,
+    score,
+    serve,
+    summarize,
+    train,
+    transcribe,
+    translate,
+)
 from deixis.core.report import console, log
 
 app = typer.Typer(
@@ -20,6 +34,8 @@ app = typer.Typer(
 )
 for command in (
     translate.translate,
+    transcribe.transcribe,
+    summarize.summarize,
     inspect.inspect,
     serve.serve,
     score.score,

@@ -75,6 +75,10 @@ def audit(
     image_list: options.ImageList = None,
     features: options.Features = None,
     docids: options.Docids = None,
+    blank_lines: options.BlankLines = False,
+    regions: options.Regions = None,
+    detector: options.Detector = None,
+    labels: options.Labels = None,
     probes: Annotated[
         list[str] | None, Option("--probe", metavar="WORDS", help="Hide colours, people, or the words in a file.")
     ] = None,
@@ -106,6 +110,8 @@ def audit(
         precision=precision,
         batch_size=batch_size,
         image_text_model=image_text_model,
+        detector=detector,
+        labels=labels,
     )
     from deixis.evaluation.audit import audit as run
     from deixis.evaluation.metric import Options
@@ -113,10 +119,17 @@ def audit(
     from deixis.evaluation.probes import Probe
 
     files = Files(
-        source=input_ or STDIN, target=target, images=images, image_list=image_list, features=features, docids=docids
+        source=input_ or STDIN,
+        target=target,
+        images=images,
+        image_list=image_list,
+        features=features,
+        docids=docids,
+        regions=regions,
+        blank_lines=blank_lines,
     )
     examples, mode = read_examples(files, encoding, form), options.mode(context, False)
-    if not any(targets_of(examples)):
+    if not any(targets_of([translator.engine.as_read(one) for one in examples])):
         raise DeixisError(f"{name_of(files.source)} holds no sentence with a translation.")
     if mode == "none":
         raise DeixisError("An audit runs the model without context by itself. Leave out --context none.")

@@ -10,6 +10,8 @@ from deixis.apps.cli import options
 from deixis.core.errors import DeixisError, check_choice
 from deixis.perception.views import Form, View
 
+_ALONE = {"regions", "sound", "video"}
+
 
 def extract(
     outs: Annotated[
@@ -23,12 +25,19 @@ def extract(
         str | None, Option(help="A Hugging Face name, a folder, or pixels. By default microsoft/resnet-50.")
     ] = None,
     forms: Annotated[
-        list[str] | None, Option("--as", metavar="FORM", help="pooled (the default), grid or posteriors.")
+        list[str] | None,
+        Option("--as", metavar="FORM", help="pooled (the default), grid, posteriors, regions, sound or video."),
     ] = None,
     layers: Annotated[
         list[str] | None,
         Option("--layer", metavar="NAME", help="A module, such as encoder.stages.2. By default, or as '', the last."),
     ] = None,
+    detector: Annotated[
+        str | None, Option(metavar="MODEL", help="For regions: DETR, or OWL-ViT with --labels.")
+    ] = None,
+    labels: Annotated[Path | None, Option(help="For regions: what to look for, one a line.")] = None,
+    input_: Annotated[Path | None, Option("--input", "-i", help="For sound or video: JSON Lines of segments.")] = None,
+    frames: Annotated[int, Option(min=1, max=256, help="For video: vectors a segment. 1 is its keyframe.")] = 1,
     encoding: options.Encoding = "utf-8",
     skip_bad: options.SkipBad = False,
     resume: options.Resume = False,
@@ -37,21 +46,56 @@ def extract(
     device: options.Device = "auto",
     threads: options.Threads = None,
 ) -> None:
-    """Turn a folder of pictures into a feature store."""
+    """Turn pictures, their regions, sound or video into a feature store."""
     options.start_torch(threads)
     from deixis.core.example import Example
     from deixis.core.hardware import choose_device
-    from deixis.corpus.examples import read_picture_list
+    from deixis.corpus import region_files
+    from deixis.corpus.examples import Files, read_examples, read_picture_list
     from deixis.perception import extract as extraction
+    from deixis.perception import segment_store
     from deixis.perception.attach import wanted_pictures
+    from deixis.perception.detection_store import extract_regions
+    from deixis.perception.detectors import FIXED_DETECTOR, OPEN_DETECTOR, OpenDetector, load_detector, read_labels
     from deixis.perception.encoders import DEFAULT_ENCODER, encoder_name, load_encoder
     from deixis.perception.pictures import pictures_in
+    from deixis.perception.segments import SegmentReader
+    from deixis.perception.sound import LOG_MEL
+    from deixis.perception.streams import StreamInfo
+
+    forms = forms or ["regions" if detector or labels else "sound" if input_ else "pooled"]
+    for form in forms:
+        check_choice("form", form, [*get_args(Form), *_ALONE])
+    if {*forms} & _ALONE and max(len(forms), len(outs)) > 1:
+        raise DeixisError("Regions, sound and video are each extracted alone. Give one --as and one --out.")
+    if forms[0] in ("sound", "video"):
+        if not (corpus := input_ or folder) or not corpus.is_file():
+            raise DeixisError(f"Name the segments: deixis extract -i CORPUS.jsonl --as {forms[0]} --out STORE")
+        extraction.check_store_folder(outs[0], resume or overwrite, [segment_store.DESCRIPTION, segment_store.VALUES])
+        examples, name = (
+            read_examples(Files(source=corpus), encoding, "jsonl"),
+            encoder_name(encoder or DEFAULT_ENCODER),
+        )
+        kind, stream = "video", StreamInfo(width=1, encoder=name, frames=frames, layer=(layers or [""])[0] or None)
+        if forms[0] == "sound":
+            kind, stream = "audio", StreamInfo(width=1, encoder=LOG_MEL)
+        if not any(one.video or (kind == "audio" and one.audio) for one in examples):
+            raise DeixisError(f"No line of {corpus} has the field '{kind}'. Add it.")
+        made = SegmentReader(choose_device(device), precision).extract(
+            examples, kind, stream, outs[0], resume, skip_bad
+        )
+        print(f"{made.path}: {len(made.rows):,} segments, width {made.stream.width}, from {made.stream.encoder}")
+        return
 
     folder = folder or images or (image_list and image_list.parent)
     if not folder or not folder.is_dir():
         raise DeixisError(f"{folder or 'What was given'} is not a folder. Run: deixis extract FOLDER --out STORE")
-    views = _views(outs, forms or ["pooled"], layers or [""])
-    for out in outs:
+    if forms == ["regions"]:
+        extraction.check_store_folder(outs[0], resume or overwrite, [region_files.DESCRIPTION, region_files.FINDS])
+    elif detector or labels:
+        raise DeixisError("--detector and --labels go with --as regions.")
+    views = {} if forms == ["regions"] else _views(outs, forms, layers or [""])
+    for out in views.values():
         extraction.check_store_folder(out, resume or overwrite)
     paths = list(read_picture_list(image_list, folder, encoding)) if image_list else pictures_in(folder)
     if not any(paths):
@@ -67,6 +111,18 @@ def extract(
         for number, path in enumerate(paths, 1)
     ]
     wanted_pictures([Example("", image=one.picture, origin=one.origin) for one in wanted], skip_bad)
+    if not views:
+        listed, name = (
+            read_labels(labels, encoding) if labels else [],
+            detector or (OPEN_DETECTOR if labels else FIXED_DETECTOR),
+        )
+        finder = load_detector(name, listed, choose_device(device), precision)
+        if isinstance(finder, OpenDetector) and not listed:
+            raise DeixisError(f"{name} must be told what to look for. Pass --labels, with one a line.")
+        distinct = list({one.name: one for one in wanted if one.picture}.values())
+        extract_regions(distinct, outs[0], finder, encoder_name(name), resume, skip_bad)
+        print(f"{outs[0]}: the regions of {len(distinct):,} pictures, from {name}")
+        return
     name = encoder_name(encoder or DEFAULT_ENCODER)
     loaded = load_encoder(name, list(views), choose_device(device), precision)
     for store in extraction.extract(
@@ -81,7 +137,6 @@ def _views(outs: list[Path], forms: list[str], layers: list[str]) -> dict[View, 
     forms, layers = (given * len(outs) if len(given) == 1 else given for given in (forms, layers))
     views = {}
     for out, form, layer in zip(outs, forms, layers, strict=False):
-        check_choice("form", form, get_args(Form))
         if layer and form == "posteriors":
             raise DeixisError("Posteriors come from the classifier's output. Leave out --layer, or give it as ''.")
         views[View(cast(Form, form), layer or None)] = out

@@ -1,5 +1,6 @@
 """`deixis inspect`."""
 
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -26,6 +27,10 @@ def inspect(
     image_list: options.ImageList = None,
     features: options.Features = None,
     docids: options.Docids = None,
+    blank_lines: options.BlankLines = False,
+    regions: options.Regions = None,
+    detector: options.Detector = None,
+    labels: options.Labels = None,
     context: options.Context = "auto",
     readings: options.Readings = None,
     image_text_model: options.ImageTextModel = None,
@@ -54,12 +59,25 @@ def inspect(
     from deixis.formats.base import Settings
 
     check_choice("kind of output", suffix := output.suffix.lower(), [".html", ".png", ".pdf"])
-    files = Files(source=input_ or STDIN, images=images, image_list=image_list, features=features, docids=docids)
+    files = Files(
+        source=input_ or STDIN,
+        images=images,
+        image_list=image_list,
+        features=features,
+        docids=docids,
+        regions=regions,
+        blank_lines=blank_lines,
+    )
     check_output(output, [*files.paths().values(), *(image or ()), glossary], overwrite)
     terms = read_glossary(glossary) if glossary else None
     language = base_language(language_code(from_ or "en"))
     settings = Settings(
-        encoding or likely_encoding(files.source, language), language, columns or (), image_column, images
+        encoding or likely_encoding(files.source, language),
+        language,
+        columns or (),
+        image_column,
+        images,
+        blank_lines=blank_lines,
     )
     given, count = Input(text, files, image or [], form, settings, None, True), 1 if suffix == ".png" else count
     stream = (one for block in given.blocks() for one in block.examples)
@@ -69,16 +87,30 @@ def inspect(
         raise DeixisError(f"The input has {len(examples):,} segment(s), so there is no number {first:,} to show.")
 
     translator = options.load(
-        models, threads, from_=from_, to=to, device=device, precision=precision, image_text_model=image_text_model
+        models,
+        threads,
+        from_=from_,
+        to=to,
+        device=device,
+        precision=precision,
+        image_text_model=image_text_model,
+        detector=detector,
+        labels=labels,
     )
+    from deixis.corpus.documents import placed
     from deixis.translation.guided.documents import Window
     from deixis.translation.guided.readings import parse_readings
     from deixis.viewing.explain import explain
 
+    if translator.engine.speech:
+        raise DeixisError("`deixis inspect` shows written sources. For a model of speech, try `deixis audit`.")
     if len(examples) >= first + count and suffix != ".png":
         log.info(f"Showing {count:,} segments from number {first:,}. For others, pass --first or --count.")
     if translator.context.resolve(context) == "guided":
         examples = Window().carried(examples, given.is_one_document)
+    elif translator.context.reads_documents(context):  # the later sentences count too
+        examples += stream
+        examples = placed([replace(one, document="") for one in examples] if given.is_one_document else examples)
     shown = slice(first - 1, first - 1 + count)
     read = translator.read_context(examples if features else examples[shown], context, features, skip_bad)
     read = read[shown] if features else read

@@ -23,6 +23,16 @@ Images = Annotated[Path | None, Option(help="The folder that holds the pictures.
 ImageList = Annotated[Path | None, Option(help="Each line's picture, by name. A blank line has none.")]
 Features = Annotated[Path | None, Option(help="A store from `deixis extract`, or .npy, .pth or bottom-up features.")]
 Docids = Annotated[Path | None, Option(help="Each line's document, by name.")]
+BlankLines = Annotated[bool, Option("--blank-lines", help="A blank line ends a document, as a line <d> does.")]
+Regions = Annotated[
+    Path | None, Option(help="Flickr30k Entities, or a folder from `deixis extract --as regions`. Found by picture.")
+]
+Detector = Annotated[str | None, Option(metavar="MODEL", help="What finds regions: OWL-ViT, or such as DETR.")]
+Labels = Annotated[Path | None, Option(help="What OWL-ViT looks for, one a line, in place of the sentence's phrases.")]
+SpeechModel = Annotated[
+    str | None, Option(metavar="MODEL", help="The Whisper that writes a recording down. By default whisper-small.")
+]
+LineLength = Annotated[int, Option(min=10, max=1000, help="Wrap subtitles at this many characters.")]
 Context = Annotated[str, Option(metavar="MODE", help="auto, trained, guided or none.")]
 ImageTextModel = Annotated[
     str | None, Option(metavar="MODEL", help="What reads pictures for guided context. By default SigLIP 2.")
@@ -45,7 +55,9 @@ Columns = Annotated[
 ]
 ImageColumn = Annotated[str | None, Option(metavar="NAME", help="The column that names each row's picture.")]
 NoContext = Annotated[bool, Option("--no-context", help="The same as --context none.")]
-SkipBad = Annotated[bool, Option("--skip-bad", help="Go on without a picture that is missing or broken.")]
+SkipBad = Annotated[
+    bool, Option("--skip-bad", help="Go on without a picture or a recording that is missing or broken.")
+]
 BatchSize = Annotated[int, Option(min=1, help="Sentences at once.")]
 Precision = Annotated[str, Option(help="float32, bfloat16, or auto: bfloat16 where that is faster.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]

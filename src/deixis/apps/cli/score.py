@@ -17,6 +17,10 @@ def score(
     image_list: options.ImageList = None,
     features: options.Features = None,
     docids: options.Docids = None,
+    blank_lines: options.BlankLines = False,
+    regions: options.Regions = None,
+    detector: options.Detector = None,
+    labels: options.Labels = None,
     context: options.Context = "auto",
     no_context: options.NoContext = False,
     image_text_model: options.ImageTextModel = None,
@@ -36,12 +40,19 @@ def score(
     from deixis.formats.writing import write_text
 
     files = Files(
-        source=input_ or STDIN, target=target, images=images, image_list=image_list, features=features, docids=docids
+        source=input_ or STDIN,
+        target=target,
+        images=images,
+        image_list=image_list,
+        features=features,
+        docids=docids,
+        regions=regions,
+        blank_lines=blank_lines,
     )
     if output:
         check_output(output, files.paths().values(), overwrite)
     examples = read_examples(files, encoding, form)
-    targets_of(examples)
+    targets_of([one for one in examples if not one.has_sound])
     translator = options.load(
         models,
         threads,
@@ -51,6 +62,8 @@ def score(
         precision=precision,
         batch_size=batch_size,
         image_text_model=image_text_model,
+        detector=detector,
+        labels=labels,
     )
     scores = translator.score_examples(
         translator.read_context(examples, "none" if no_context else context, features, skip_bad)

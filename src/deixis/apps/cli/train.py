@@ -17,18 +17,23 @@ def train(
         str | None, Argument(help="A shipped name or a TOML file. Without one, the model is sized to the corpus.")
     ] = None,
     data: Annotated[Path | None, Option(help="The folder that holds the recipe's data sets.")] = None,
-    source: Annotated[Path | None, Option("--source", "--input", "-i", help="Source lines, or JSON Lines.")] = None,
+    source: Annotated[
+        Path | None, Option("--source", "--input", "-i", help="Source lines, JSON Lines, or a split of How2.")
+    ] = None,
     target: options.Target = None,
     images: options.Images = None,
     image_list: options.ImageList = None,
     features: options.Features = None,
     docids: options.Docids = None,
+    blank_lines: options.BlankLines = False,
+    regions: options.Regions = None,
     valid_source: Annotated[
         Path | None, Option(help="Validation lines or JSON Lines. By default some pairs are held out.")
     ] = None,
     valid_target: Annotated[Path | None, Option(help="As --target, for validation.")] = None,
     valid_image_list: Annotated[Path | None, Option(help="As --image-list, for validation.")] = None,
     valid_features: Annotated[Path | None, Option(help="As --features, if that does not cover validation.")] = None,
+    valid_docids: Annotated[Path | None, Option(help="As --docids, for validation.")] = None,
     from_: options.From = None,
     to: options.To = None,
     encoder: Annotated[str | None, Option(help="The picture encoder. By default microsoft/resnet-50.")] = None,
@@ -53,9 +58,10 @@ def train(
     threads: options.Threads = None,
     as_json: options.Json = False,
 ) -> None:
-    """Train a translator on parallel text, with or without pictures."""
+    """Train a translator on parallel text or speech, with or without context."""
     options.start_torch(threads)
     from deixis.core.config import assign, merge
+    from deixis.perception.segment_store import SegmentStore
     from deixis.training import run
     from deixis.training.monitor import describe
     from deixis.training.plan import plan
@@ -65,12 +71,30 @@ def train(
     if adapters and not (init or recipe or resume):
         raise DeixisError("Adapters go on a trained model. Name it with --init.")
     train_files = _given(
-        source=source, target=target, images=images, image_list=image_list, features=features, docids=docids
+        source=source,
+        target=target,
+        images=images,
+        image_list=image_list,
+        features=features,
+        docids=docids,
+        regions=regions,
+        blank_lines=blank_lines or None,
     )
-    valid_files = _given(source=valid_source, target=valid_target, image_list=valid_image_list, features=valid_features)
-    if valid_source or (recipe and not source and (features or images)):  # validation shares the pictures' home
+    valid_files = _given(
+        source=valid_source,
+        target=valid_target,
+        image_list=valid_image_list,
+        features=valid_features,
+        docids=valid_docids,
+    )
+    if valid_source or (
+        recipe and not source and (features or images or regions)
+    ):  # validation shares the pictures' home
         store = features if features and (features.is_dir() or features.suffix == ".tsv") else None
-        valid_files = _given(images=images, features=store) | valid_files
+        store = None if SegmentStore.holds(store) else store
+        valid_files = (
+            _given(images=images, features=store, regions=regions, blank_lines=blank_lines or None) | valid_files
+        )
     choices = _given(
         seed=seed,
         training=_given(init=init, freeze=True if adapters else None),

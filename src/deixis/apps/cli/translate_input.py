@@ -1,6 +1,7 @@
 """What `deixis translate` was given, as blocks; and its JSON output."""
 
 import json
+import math
 import mimetypes
 import os
 import sys
@@ -11,11 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from deixis.core.errors import DeixisError, check_counts
-from deixis.core.example import Example
+from deixis.core.example import Clip, Example
 from deixis.core.report import log, progress, quiet
 from deixis.corpus.examples import Files, examples_from_texts, stream_examples
 from deixis.corpus.lines import STDIN
-from deixis.formats import format_of, open_document
+from deixis.formats import format_of, is_recording, open_document
 from deixis.formats.base import Block, Settings
 from deixis.formats.segments import line_block
 from deixis.formats.sentences import Sentences
@@ -38,10 +39,13 @@ class Input:
         settings: Settings,
         output: Path | None,
         as_json: bool,
+        video: Path | None = None,
     ) -> None:
-        if texts and (files.source != STDIN or files.images or files.image_list or files.docids):
+        if is_recording(files.source):
+            raise DeixisError(f"{files.source} is a recording. Write it down first, with `deixis transcribe`.")
+        if texts and (files.source != STDIN or files.images or files.image_list or files.docids or files.regions):
             raise DeixisError(
-                "Give sentences (with --image), or files (-i, --images, --image-list, --docids), not both."
+                "Give sentences (with --image), or files (-i, --images, --image-list, --docids, --regions), not both."
             )
         self.texts, self.files, self.pictures, self.form = texts, files, pictures, format_of(files.source, form)
         written = "lines" if output is None else format_of(output)
@@ -49,7 +53,12 @@ class Input:
         rewrites = settings.columns or (written == "jsonl" and not as_json)
         self.is_segments = self.form == "lines" or (self.form == "jsonl" and not rewrites)
         self.is_one_document = self.form not in ("lines", *_TABLES)
-        self.has_columns = bool(files.image_list or files.docids or (files.images and self.is_segments))
+        beside = files.image_list or files.docids or files.regions or files.source.is_dir()
+        self.video, self.has_columns = video, bool(beside or (files.images and self.is_segments))
+        if video and (pictures or self.form not in ("srt", "vtt", "ass")):
+            raise DeixisError("--video goes with subtitles, and no --image. In JSON Lines, use the field 'video'.")
+        if files.blank_lines and self.form != "lines":
+            raise DeixisError(f"--blank-lines goes with lines, and this input is read as {self.form}.")
         self.document = open_document(files.source, "lines" if self.is_segments else self.form, settings)
         name = self.document.name
         if texts and self.form != "lines":
@@ -60,7 +69,7 @@ class Input:
             )
         if not self.is_segments and (self.has_columns or files.features):
             raise DeixisError(
-                f"--image-list, --features and --docids go with lines, and {name} is read as {self.form}."
+                f"--image-list, --features, --regions and --docids go with lines, and {name} is read as {self.form}."
             )
         if written not in ("lines", self.form) and not as_json and not {written, self.form} <= {"csv", "tsv"}:
             raise DeixisError(
@@ -107,6 +116,8 @@ class Input:
             blocks = map(line_block, stream_examples(self.files, self.document.settings.encoding, self.form))
         else:
             blocks = self.document.blocks()
+        if self.video:
+            return _with_video(blocks, self.video)
         return self._with_pictures(blocks) if self.pictures else blocks
 
     def cut_into_sentences(self, as_documents: bool) -> None:
@@ -137,6 +148,23 @@ class Input:
             check_counts("The text", count, "--image", len(self.pictures))
 
 
+def _with_video(blocks: Iterable[Block], video: Path) -> Iterator[Block]:
+    from deixis.perception.media import duration_of
+
+    length = duration_of(video, "video") or math.inf
+
+    def seeing(example: Example) -> Example:
+        start, end = example.shown or (0, 0)
+        if start >= length:
+            raise DeixisError(
+                f"{example.origin}: this cue starts at {start:g} s, past the end of {video}, at {length:.2f} s. "
+                "Pass the film that these subtitles belong to."
+            )
+        return replace(example, video=Clip(video, start, min(end, length)))  # a last cue may outstay the film
+
+    return (replace(block, examples=list(map(seeing, block.examples))) for block in blocks)
+
+
 def json_lines(
     results: Iterable[tuple[Block, Sequence["Translation"]]], mode: str, is_segments: bool, output: Path | None
 ) -> None:
@@ -145,8 +173,10 @@ def json_lines(
         for block, found in results:
             for example, result in zip(block.examples, found, strict=False):
                 given = example.extra if is_segments else {"source": example.source, "origin": example.origin}
+                given = given | ({"start": example.shown[0], "end": example.shown[1]} if example.shown else {})
                 added = _record(result) | {"context": mode}
-                added |= {"readings": list(map(asdict, result.readings))} if result.readings else {}
+                listed: dict[str, Any] = {"readings": result.readings, "links": result.links, "drew_on": result.drew_on}
+                added |= {key: list(map(asdict, values)) for key, values in listed.items() if values}
                 added |= {"without_context": result.without_context} if result.without_context else {}
                 for key in sorted(given.keys() & added.keys() - replaced):
                     log.warning(f"{example.origin}: its own '{key}' is replaced in the output. Rename it to keep it.")

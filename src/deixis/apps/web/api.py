@@ -16,7 +16,7 @@ from deixis.apps.web.pairs import Pairs, language_name
 from deixis.core.errors import check_counts
 from deixis.core.example import Example
 from deixis.formats.base import Block
-from deixis.translation.engine import Reading, Translation
+from deixis.translation.results import Reading, Translation
 
 MAX_PICTURES, MAX_BEAM, MAX_TERMS = 64, 16, 1000
 Code = Annotated[str, Field(max_length=20)]

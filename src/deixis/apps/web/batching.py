@@ -17,8 +17,8 @@ from deixis.core.example import Example
 from deixis.core.report import log
 from deixis.corpus.glossary import Glossary
 from deixis.formats.base import Block
-from deixis.translation.engine import Translation
 from deixis.translation.guided.readings import notice_unused
+from deixis.translation.results import Translation
 from deixis.translation.translator import Translator
 from deixis.viewing.explain import Explanation, explain
 

@@ -33,7 +33,7 @@ def language_of(translator: Translator) -> str:
 
 
 def reads_documents(translator: Translator, mode: str) -> bool:
-    return translator.context.resolve(mode) == "guided"
+    return translator.context.reads_documents(mode)
 
 
 def decoded(content: str, name: str) -> bytes:

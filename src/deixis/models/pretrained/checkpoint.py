@@ -11,8 +11,8 @@ from torch import Tensor
 
 from deixis.core.errors import DeixisError
 from deixis.corpus.imported_vocabulary import ImportedVocabulary
+from deixis.models.config import ModelConfig
 from deixis.models.folder import ModelInfo, System
-from deixis.models.model import ModelConfig
 from deixis.models.transformer import TransformerConfig
 
 ACTIVATIONS: dict[str, Any] = {"swish": "silu", "gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh"}

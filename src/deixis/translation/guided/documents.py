@@ -18,9 +18,10 @@ from deixis.core.example import Example
 from deixis.core.languages import base_language
 from deixis.core.report import quiet
 from deixis.corpus.verbatim import ATOM
-from deixis.translation.engine import Engine, Translation
+from deixis.translation.engine import Engine
 from deixis.translation.guided.edits import with_grammar_of
 from deixis.translation.guided.english import POINTING
+from deixis.translation.results import Translation
 
 WINDOW = 1  # earlier sentences
 # In nats: how much more an edit must gain with context than without, and what it may cost without.

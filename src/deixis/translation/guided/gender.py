@@ -14,11 +14,12 @@ import regex
 from deixis.core.example import Cue, Example
 from deixis.perception.image_text import ImageTextModel
 from deixis.search.config import SearchConfig
-from deixis.translation.engine import Engine, Reading, Translation
+from deixis.translation.engine import Engine
 from deixis.translation.guided.elision import elided
 from deixis.translation.guided.english import ENGLISH, GENDERED, NEUTRAL, Word
 from deixis.translation.guided.kinship import Search, has_stem_of, is_form_of, words_of
 from deixis.translation.guided.lexicon import Lexicon
+from deixis.translation.results import Reading, Translation
 
 GENDERS = ("feminine", "masculine")
 _SURE = 0.6  # the picture's confidence, below which nothing is steered

@@ -8,7 +8,7 @@ from functools import lru_cache
 import regex
 
 from deixis.core.example import Example
-from deixis.translation.engine import Translation
+from deixis.translation.results import Translation
 
 # Rows of the input and their examples -> each one's translations, best first.
 Search = Callable[[list[int], list[Example]], list[list[Translation]]]

@@ -9,12 +9,13 @@ from deixis.core.errors import DeixisError
 from deixis.core.example import Example
 from deixis.core.report import log, quiet
 from deixis.perception.image_text import ImageTextModel
-from deixis.translation.engine import Engine, Translation, notice
+from deixis.translation.engine import Engine, notice
 from deixis.translation.guided.english import Tagger
 from deixis.translation.guided.gender import GENDERS, GenderSteering, open_person, seen_in_picture, set_by_user
 from deixis.translation.guided.kinship import Search
 from deixis.translation.guided.lexicon import Lexicon
 from deixis.translation.guided.senses import SenseSteering
+from deixis.translation.results import Translation
 
 LEAVE = "none"  # as a reading: the picture is not asked
 _MISTAKEN = {

@@ -7,10 +7,11 @@ import numpy as np
 
 from deixis.core.example import Example
 from deixis.perception.image_text import ImageTextModel
-from deixis.translation.engine import Engine, Reading, Translation
+from deixis.translation.engine import Engine
 from deixis.translation.guided.english import Word
 from deixis.translation.guided.kinship import TARGET_WORD, Search, is_form_of, is_kin, words_of
 from deixis.translation.guided.lexicon import Lexicon
+from deixis.translation.results import Reading, Translation
 
 # In nats below the translator's own choice: swapped into the sentence, and as finally written.
 _OPEN, _PLAUSIBLE = 4.0, 2.0

@@ -1,0 +1,41 @@
+"""Running a detector over many pictures, into a folder that survives interruption."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from deixis.core.errors import DeixisError
+from deixis.core.files import working_in
+from deixis.core.hardware import side_by_side
+from deixis.core.report import progress
+from deixis.corpus.region_files import DESCRIPTION, FINDS, FORMAT, as_line
+from deixis.perception.detectors import FixedDetector, OpenDetector
+from deixis.perception.extract import Wanted, opened
+
+_IN_HAND = 16
+
+
+def extract_regions(
+    wanted: Sequence[Wanted], out: Path, detector: FixedDetector | OpenDetector, name: str, resume: bool, skip_bad: bool
+) -> None:
+    labels = list(detector.labels) if isinstance(detector, OpenDetector) else []
+    key = hashlib.sha256(repr([one.name for one in wanted]).encode()).hexdigest()
+    about = {"detector": name, "labels": labels, "pictures": len(wanted), "key": key}
+
+    def detect(one: Wanted) -> str:
+        return as_line(one.name, detector.detect(picture) if (picture := opened(one, skip_bad)) else [])
+
+    with working_in(out):
+        goes_on = resume and (out / DESCRIPTION).exists() and (out / FINDS).exists()
+        if goes_on and FORMAT.read(out / DESCRIPTION) != about:
+            raise DeixisError(f"{out} was begun with other pictures, labels or another detector. Pass --overwrite.")
+        written = (out / FINDS).read_bytes() if goes_on else b""
+        done = written.count(b"\n")
+        with (out / FINDS).open("ab") as file, progress("Finding objects", len(wanted), done) as advance:
+            file.truncate(written.rfind(b"\n") + 1)  # a line may be half written
+            FORMAT.write(out / DESCRIPTION, about)
+            for first in range(done, len(wanted), _IN_HAND):
+                for line in side_by_side(detect, wanted[first : first + _IN_HAND], detector.model.device):
+                    file.write(line.encode())
+                    advance(1)
+                file.flush()

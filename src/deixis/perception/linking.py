@@ -1,0 +1,39 @@
+"""Finding which words name which regions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from deixis.core.example import Region
+from deixis.perception.detectors import OpenDetector, Seen, area
+from deixis.perception.phrases import Phrase
+
+_ALIKE = 0.4  # the least cosine of a word and a label
+_FOR_SIZE, _AGAINST_SHARING = 0.1, 0.1  # of regions with like labels, a caption names the larger, and each once
+
+
+def by_similarity(
+    phrases: Sequence[Phrase], regions: Sequence[Region], vectors: Mapping[str, np.ndarray]
+) -> list[Region]:
+    """`vectors` has every head and label. A region that two phrases name is listed twice; one that none names stays."""
+    labelled = [one for one in regions if one.label]
+    if not (phrases and labelled):
+        return list(regions)
+    alike = (
+        np.stack([vectors[one.head] for one in phrases]) @ np.stack([vectors[one.label or ""] for one in labelled]).T
+    )
+    sizes = np.sqrt(area(np.array([one.box or (0, 0, 0, 0) for one in labelled])))
+    merits, linked, taken = np.where(alike >= _ALIKE, alike + _FOR_SIZE * sizes, -np.inf), {}, set()
+    while merits.max() > -np.inf:
+        phrase, region = divmod(int(merits.argmax()), len(labelled))
+        linked[phrase] = replace(labelled[region], span=phrases[phrase].span)
+        taken.add(id(labelled[region]))
+        merits[phrase] = -np.inf
+        merits[:, region] -= _AGAINST_SHARING
+    return [linked[phrase] for phrase in sorted(linked)] + [one for one in regions if id(one) not in taken]
+
+
+def by_asking(phrases: Sequence[Phrase], detector: OpenDetector, seen: Seen) -> list[Region]:
+    boxes = detector.locate(seen, [one.text for one in phrases]) if phrases else []
+    return [Region(box, one.head, one.span) for one, box in zip(phrases, boxes, strict=True) if box]

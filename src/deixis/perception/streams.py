@@ -1,0 +1,20 @@
+"""How the features that a model reads are made."""
+
+from deixis.core.config import Config, Count
+from deixis.perception.views import Form, Layout, View
+
+
+class StreamInfo(Config):
+    width: Count
+    encoder: str | None = None  # None when the model was trained on features of unknown origin
+    form: Form = "pooled"
+    layer: str | None = None
+    layout: Layout | None = None  # of the feature file that it was trained on
+    frames: Count = 1  # of video: how many are taken of a segment
+    of_labels: bool = False  # of regions: `encoder` embeds their labels, and no pixels are needed
+    # Where training had only a few labels: each, with words that it was given to.
+    categories: tuple[tuple[str, tuple[str, ...]], ...] = ()
+
+    @property
+    def view(self) -> View:
+        return View(self.form, self.layer)

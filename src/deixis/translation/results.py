@@ -1,0 +1,57 @@
+"""What translating and scoring give."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One way to take a word that the sentence leaves open."""
+
+    word: str
+    reading: str  # feminine, masculine, or the word's translation
+    confidence: float  # the picture's share for it among `choices`; 1 if the user set it
+    choices: tuple[str, ...]
+    chosen_by: str  # picture or user
+    applied: bool  # the translation follows it. If not, the picture was unsure or the translator could not
+
+
+@dataclass(frozen=True)
+class Link:
+    """Words of the source, and the region that they name."""
+
+    words: str
+    span: tuple[int, int]  # characters of the source as it was given
+    box: tuple[float, ...] | None  # x1, y1, x2, y2, as fractions of the picture
+    label: str | None
+
+
+@dataclass(frozen=True)
+class ContextSentence:
+    offset: int  # in sentences: -1 is the one before
+    source: str
+    weight: float  # its share of the attention
+
+
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    score: float  # the log-probability divided by length ** length_penalty; 0 for empty input
+    log_probability: float
+    alternatives: tuple["Translation", ...] = ()  # with `nbest`: distinct, best first, this one included
+    readings: tuple[Reading, ...] = ()
+    without_context: str | None = None  # where guidance changed the translation, what it was before
+    links: tuple[Link, ...] = ()  # for a model that reads regions
+    drew_on: tuple[ContextSentence, ...] = ()  # for one that attends to documents, if asked for: the weightiest first
+
+    def rewritten(self, change: Callable[[str], str]) -> "Translation":
+        return replace(
+            self, text=change(self.text), without_context=self.without_context and change(self.without_context)
+        )
+
+
+@dataclass(frozen=True)
+class Score:
+    log_probability: float  # natural logarithm, end token included; 0 when both sides are empty
+    tokens: int
+    token_log_probabilities: tuple[float, ...] = field(default=(), repr=False)
