@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from measuring import print_header, print_training_speeds
 from PIL import Image
 
 from deixis.core.hardware import has_fast_bfloat16, keep_freed_memory
@@ -23,10 +24,8 @@ from deixis.perception.encoders import load_encoder
 from deixis.perception.extract import Wanted, extract
 from deixis.perception.views import View
 from deixis.perception.vision_models import image_processor, quiet_transformers
-from deixis.training.corpus import read_corpus
-from deixis.training.loop import Trainer
 from deixis.training.plan import plan
-from deixis.training.start import encode_pairs, new_system, normalised
+from deixis.training.recipe import Recipe
 
 ROUNDS, TASK = 3, "multi30k/data/task1"
 GLOBAL_FUSIONS = {
@@ -78,27 +77,14 @@ def memory(data: Path, work: Path) -> None:
 
 
 def fusions(data: Path, work: Path) -> None:
-    """The models take turns at each update, since a machine's speed drifts by more than a fusion costs."""
     files = random_corpus(data, work, 4000, (2048,))
 
-    def trainer(name: str, **model: list) -> Trainer:
-        recipe = plan(name, data, {"data": files, "model": model, "training": {"batch_tokens": 1152, "accumulate": 2}})
-        corpus = read_corpus(recipe, torch.device("cpu"))
-        texts = normalised(corpus.train, recipe)
-        system = new_system(recipe, corpus, texts, None)
-        return Trainer(recipe, system, encode_pairs(system, corpus.train, texts, 256), corpus.valid, work)
+    def recipe(name: str, **model: list) -> Recipe:
+        return plan(name, data, {"data": files, "model": model, "training": {"batch_tokens": 1152, "accumulate": 2}})
 
-    def speed(one: Trainer, update: int) -> float:
-        started = time.process_time()
-        _, tokens = one.updater.update(one.schedule.batches(update), 1e-3, one.config.sampled_softmax)
-        return tokens / (time.process_time() - started)
-
-    print("| recipe | share of text-only training speed: median (quartiles) |\n|---|---|")
+    print_header("recipe", "share of text-only training speed: median (quartiles)")
     for plain, names in GLOBAL_FUSIONS.items():
-        trainers = [trainer(plain, fusions=[]), *(trainer(f"multi30k/{name}") for name in names)]
-        speeds = np.array([[speed(one, update) for one in trainers] for update in range(13)])[1:]  # the first warms up
-        for name, ratios in zip(names, (speeds[:, 1:] / speeds[:, :1]).T, strict=True):
-            print("| {} | {:.2f} ({:.2f} to {:.2f}) |".format(name, *np.percentile(ratios, [50, 25, 75])), flush=True)
+        print_training_speeds(recipe(plain, fusions=[]), {name: recipe(f"multi30k/{name}") for name in names}, work)
 
 
 def extraction(data: Path, work: Path) -> None:

@@ -5,6 +5,7 @@ import random
 
 import pytest
 import torch
+from servers import call, running
 from toys import records, toy_recipe, write
 
 from deixis import Translator
@@ -192,6 +193,7 @@ def test_the_audit_the_viewer_and_an_experiment_read_documents(learnt, deixis, t
     report = json.loads(deixis("audit", "-m", attending(learnt), "-i", path, "--json").out)
     assert report["uses_context"] and report["streams"] == ["document"]
     deixis("inspect", "-m", attending(learnt), "-i", path, "--count", 2, "-o", tmp_path / "page.html")
+    assert '"offset"' in (tmp_path / "page.html").read_text(encoding="utf-8")
     write(
         tmp_path / "own.toml", ["data = {source_language = 'en', target_language = 'fr', train.source = 'test.jsonl'}"]
     )
@@ -201,6 +203,14 @@ def test_the_audit_the_viewer_and_an_experiment_read_documents(learnt, deixis, t
     plain, row = json.loads(deixis("experiment", file, "--data", tmp_path, "--out", tmp_path / "out", "--json").out)
     assert 0 < row["zero weight"] < 100 and "zero weight" not in plain
     assert plain["speed"] == 1 and row["speed"] > 0
+
+
+def test_the_server_reads_documents_and_names_what_it_drew_on(learnt):
+    story = [one["source"] for one in stories(1, seed=4)]
+    asked = {"texts": story, "documents": [1] * len(story), "drew_on": True}
+    with running("serve", "-m", attending(learnt)) as server:
+        last = call(server, "/api/translate", asked)[1]["translations"][-1]
+    assert last["translation"] == "elle casse" and "a lamp" in [one["source"] for one in last["drew_on"]]
 
 
 def test_a_long_document_becomes_windows_with_a_notice(monkeypatch, caplog):

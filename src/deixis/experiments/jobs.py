@@ -132,14 +132,14 @@ def _test_examples(files: Files, data: DataConfig) -> list[Example]:
 
 def _extract_ahead(entries: Sequence[Entry], device: str) -> None:
     """Where systems take different views of one encoder, it runs once for all of them."""
-    wanted: dict[tuple[Files, str], dict[View, DataConfig]] = defaultdict(dict)
+    wanted: dict[tuple[Files, str, bool], dict[View, DataConfig]] = defaultdict(dict)
     for entry in entries:
         recipe = next(iter(entry.runs.values()))
         data, encoder = recipe.data, encoder_name(recipe.data.picture_encoder or DEFAULT_ENCODER)
         if "image" in recipe.model.streams and not entry.ready and data.train and not data.train.features:
             for files in filter(None, (data.train, data.valid, *entry.tests.values())):
-                wanted[files, encoder][data.view or View()] = data
-    for (files, encoder), views in wanted.items():
+                wanted[files, encoder, data.picture_squared][data.view or View()] = data
+    for (files, encoder, _), views in wanted.items():
         if len(views) > 1 and not files.features:
             data = next(iter(views.values()))
             cached_stores(_test_examples(files, data), encoder, list(views), data.skip_bad, choose_device(device))

@@ -69,7 +69,7 @@ class _Filling:
         self.about: dict[str, Any] = about | {"done": 0, "skipped": []}
         if resume and (out / DESCRIPTION).exists():
             self.about = asdict(View()) | FORMAT.read(out / DESCRIPTION)
-            is_same = all(self.about[key] == about[key] for key in ("encoder", "form", "layer"))
+            is_same = all(self.about[key] == about[key] for key in ("encoder", "form", "layer", "squared"))
             if not is_same or FORMAT.read(out / NAMES)["names"] != names:
                 raise DeixisError(f"{out} was begun with other pictures or another encoder. Pass --overwrite.")
         else:

@@ -18,6 +18,7 @@ from deixis.perception.pictures import MAX_PIXELS
 RATE = 16_000  # samples a second
 MAX_SEGMENT = 3600  # seconds that are held in memory at once. Recordings of any length are read in blocks
 _SLACK = 0.5  # seconds by which a segment's end, or a stated duration, may lie past the real end
+_BLOCK = 8000  # samples. A codec's own frames are so short that handling them costs more than decoding
 _RUN_UP = 0.5  # seconds decoded before a segment, for a codec to settle
 
 
@@ -133,7 +134,7 @@ def sound_blocks(clip: Clip) -> Iterator[np.ndarray]:
                 yield np.zeros(min(max(place - round(start * RATE), 0), 60 * RATE), np.float32)  # it may begin late
             if form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):  # broadcasts change theirs
                 yield from cut(resampler.resample(None) if resampler else [])
-                resampler = av.AudioResampler("fltp", None, RATE)
+                resampler = av.AudioResampler("fltp", None, RATE, _BLOCK)
             yield from cut(resampler.resample(frame) if resampler else [])
             if place >= end * RATE:
                 return

@@ -137,7 +137,8 @@ class RegionReader:
         for row, example in enumerate(examples):
             if example.has_regions and example.image is None:
                 raise DeixisError(f"{example.origin}: this model reads the pixels of regions, and it has no picture.")
-            if example.has_regions:
+            # A store of all the pictures serves any regions of them, and a model of whole pictures too.
+            if example.has_regions or (cached and example.image is not None):
                 rows[picture_key(example)].append(row)
         if not rows or not self.stream.encoder:
             return found

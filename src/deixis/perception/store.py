@@ -42,8 +42,8 @@ class FeatureStore:
             raise DeixisError(
                 f"{path} holds {about['done']:,} of {len(names):,} pictures. Finish it with `deixis extract --resume`."
             )
-        skipped, view = frozenset(about["skipped"]), View(about.get("form", "pooled"), about.get("layer"))
-        values = map_npy(path / VALUES)
+        view = View(about.get("form", "pooled"), about.get("layer"), about.get("squared", False))
+        skipped, values = frozenset(about["skipped"]), map_npy(path / VALUES)
         return FeatureStore(path, values, about["encoder"], names, skipped, about["follows_lines"], view)
 
 

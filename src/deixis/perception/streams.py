@@ -9,6 +9,7 @@ class StreamInfo(Config):
     encoder: str | None = None  # None when the model was trained on features of unknown origin
     form: Form = "pooled"
     layer: str | None = None
+    squared: bool = False
     layout: Layout | None = None  # of the feature file that it was trained on
     frames: Count = 1  # of video: how many are taken of a segment
     of_labels: bool = False  # of regions: `encoder` embeds their labels, and no pixels are needed
@@ -17,4 +18,4 @@ class StreamInfo(Config):
 
     @property
     def view(self) -> View:
-        return View(self.form, self.layer)
+        return View(self.form, self.layer, self.squared)

@@ -20,4 +20,5 @@ class View:
 
     @property
     def flags(self) -> str:
-        return f" --as {self.form}" * (self.form != "pooled") + (f" --layer {self.layer}" if self.layer else "")
+        layer = f" --layer {self.layer}" if self.layer else ""
+        return f" --as {self.form}" * (self.form != "pooled") + layer + " --squared" * self.squared

@@ -32,6 +32,7 @@ class DataConfig(Config):
     picture_encoder: str | None = None  # by default the feature store's, or else ResNet-50
     picture_form: Form | None = None  # these two by default the feature store's too, or else the pooled output
     picture_layer: str | None = None
+    picture_squared: bool = False  # stretch it to a square first, as pooled regions do
     layout: Layout | None = None  # of a feature file whose shape does not tell
     missing_pictures: Literal["error", "drop", "text"] = "error"
     skip_bad: bool = False  # take a line with an unreadable picture as one with none
@@ -48,9 +49,8 @@ class DataConfig(Config):
 
     @property
     def view(self) -> View | None:
-        return (
-            View(self.picture_form or "pooled", self.picture_layer) if self.picture_form or self.picture_layer else None
-        )
+        view = View(self.picture_form or "pooled", self.picture_layer, self.picture_squared)
+        return view if self.picture_form or view != View() else None
 
     @field_validator("source_language", "target_language")
     @classmethod

@@ -1,6 +1,6 @@
 """Giving a training corpus the features that its recipe reads, and recording how they were made."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import torch
 
@@ -46,9 +46,7 @@ def with_pictures(
         if stream is None:
             # A store says what made it. Of another program's file, only the recipe can.
             encoder, view = (store.encoder, store.view) if store.encoder else (chosen, view)  # type: ignore[assignment]
-            stream = StreamInfo(
-                width=store.width, encoder=encoder, form=view.form, layer=view.layer, layout=store.layout
-            )
+            stream = StreamInfo(width=store.width, encoder=encoder, layout=store.layout, **asdict(view))
         check_store(store, stream)
         examples = attach_store(examples, store, data.skip_bad, data.missing_pictures != "error")
     pictured = [example for example in examples if example.has_picture]

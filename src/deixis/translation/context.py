@@ -58,6 +58,8 @@ class ContextReader:
             other.precision,
         )
         self._encoders, self._matchers = other._encoders, other._matchers
+        if self.regions and other.regions and self.is_english == other.is_english:
+            self.regions = other.regions
 
     def resolve(self, mode: str) -> str:
         check_choice("context mode", mode, MODES)

@@ -18,6 +18,7 @@ from deixis.corpus.regions import grounding_of
 from deixis.corpus.verbatim import ATOM
 from deixis.perception.attach import picture_key
 from deixis.perception.pictures import as_data_uri
+from deixis.translation.attribution import attended
 from deixis.translation.results import Translation
 from deixis.translation.translator import Translator
 from deixis.viewing import heat
@@ -42,6 +43,7 @@ def explain(
     numbers = {key: number for number, key in enumerate(pictures)}
     with quiet():
         alone = translator.translate_examples(translator.read_context(given, "none"), glossary=glossary)
+        drawn_on = attended(engine, examples, [one.text for one in results])
     with progress("Explaining", len(examples)) as advance:
         for row, (example, result, without) in enumerate(zip(examples, results, alone, strict=True)):
             words, other = (engine.target.normalise(one.text).split() for one in (result, without))
@@ -57,6 +59,8 @@ def explain(
                 "picture": numbers.get(picture_key(given[row])),
                 "regions": _regions(translator, example),
             }
+            if own := drawn_on[row]:
+                segment["drew_on"] = list(map(asdict, own.sentences))
             length = len(engine.source.vocabulary.encode(" ".join(segment["source"])))
             if words and 0 < length <= engine.max_length:
                 with quiet():

@@ -32,6 +32,7 @@ def extract(
         list[str] | None,
         Option("--layer", metavar="NAME", help="A module, such as encoder.stages.2. By default, or as '', the last."),
     ] = None,
+    squared: Annotated[bool, Option("--squared", help="Stretch each picture to a square first.")] = False,
     detector: Annotated[
         str | None, Option(metavar="MODEL", help="For regions: DETR, or OWL-ViT with --labels.")
     ] = None,
@@ -94,7 +95,7 @@ def extract(
         extraction.check_store_folder(outs[0], resume or overwrite, [region_files.DESCRIPTION, region_files.FINDS])
     elif detector or labels:
         raise DeixisError("--detector and --labels go with --as regions.")
-    views = {} if forms == ["regions"] else _views(outs, forms, layers or [""])
+    views = {} if forms == ["regions"] else _views(outs, forms, layers or [""], squared)
     for out in views.values():
         extraction.check_store_folder(out, resume or overwrite)
     paths = list(read_picture_list(image_list, folder, encoding)) if image_list else pictures_in(folder)
@@ -133,13 +134,13 @@ def extract(
         print(f"{store.path}: {count:,} pictures, {positions}width {store.width}, from {store.view.of(name)}")
 
 
-def _views(outs: list[Path], forms: list[str], layers: list[str]) -> dict[View, Path]:
+def _views(outs: list[Path], forms: list[str], layers: list[str], squared: bool) -> dict[View, Path]:
     forms, layers = (given * len(outs) if len(given) == 1 else given for given in (forms, layers))
     views = {}
     for out, form, layer in zip(outs, forms, layers, strict=False):
         if layer and form == "posteriors":
             raise DeixisError("Posteriors come from the classifier's output. Leave out --layer, or give it as ''.")
-        views[View(cast(Form, form), layer or None)] = out
+        views[View(cast(Form, form), layer or None, squared)] = out
     if not len(forms) == len(layers) == len(views) == len({out.resolve() for out in outs}) == len(outs):
         raise DeixisError("Each store needs its own --out, and its own --as or --layer, in the same order.")
     return views

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from deixis.apps.cli import options
-from deixis.core.errors import import_extra
+from deixis.core.errors import DeixisError, import_extra
 
 
 def serve(
@@ -57,4 +57,6 @@ def serve(
                 )
                 translators.append(loaded[folders])
                 translators[-1].context.share(translators[0].context)
+        if translators[0].engine.speech:
+            raise DeixisError("The server takes text, and this model reads speech. Use it with `deixis translate`.")
         run(translating_app(translators, access, queue), listener)

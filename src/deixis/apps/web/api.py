@@ -16,7 +16,7 @@ from deixis.apps.web.pairs import Pairs, language_name
 from deixis.core.errors import check_counts
 from deixis.core.example import Example
 from deixis.formats.base import Block
-from deixis.translation.results import Reading, Translation
+from deixis.translation.results import ContextSentence, Link, Reading, Translation
 
 MAX_PICTURES, MAX_BEAM, MAX_TERMS = 64, 16, 1000
 Code = Annotated[str, Field(max_length=20)]
@@ -48,6 +48,7 @@ class TextRequest(Choices):
     )
     format: Literal["segment", "prose", "html"] = Field("segment", description="Prose and HTML go by sentence.")
     nbest: int | None = Field(None, ge=1, le=MAX_BEAM, description="For segments: this many alternatives.")
+    drew_on: bool = Field(False, description="For segments: name the sentences that a model of documents drew on.")
 
 
 class FileRequest(Choices):
@@ -62,6 +63,8 @@ class Result(BaseModel):
     without_context: str | None = None
     alternatives: list[str] = []
     readings: list[Reading] = []
+    links: list[Link] = Field([], description="For segments, from a model of regions.")
+    drew_on: list[ContextSentence] = []
 
 
 class Answer(BaseModel):
@@ -104,6 +107,7 @@ def routes(pairs: Pairs, worker: Worker, access: Access) -> APIRouter:
             check_counts("`texts`", len(asked.texts), f"`{name}`", len(asked.texts if column is None else column))
         is_segments = asked.format == "segment"
         job = job_for(asked, nbest=asked.nbest if is_segments else None, detokenize=not is_segments)
+        job.choices |= {"drew_on": True} if asked.drew_on and is_segments else {}
 
         def read() -> list[Block]:
             pictures = inputs.pictures_of([one or asked.image for one in asked.images or [None] * len(asked.texts)])
@@ -164,9 +168,14 @@ def _result(text: str, found: Sequence[Translation], is_segment: bool) -> Result
     if not is_segment:
         return Result(translation=text, score=None, readings=readings)
     best = found[0]
-    others = [one.text for one in best.alternatives]
     return Result(
-        translation=text, score=best.score, without_context=best.without_context, alternatives=others, readings=readings
+        translation=text,
+        score=best.score,
+        without_context=best.without_context,
+        alternatives=[one.text for one in best.alternatives],
+        readings=readings,
+        links=list(best.links),
+        drew_on=list(best.drew_on),
     )
 
 

@@ -46,6 +46,7 @@ function textView(segment, painters, choose) {
   const differs = segment.changed.includes(true) || segment.alone_changed.includes(true);
   card.append(differs ? wordLine(segment.alone, segment.alone_changed)[0] : make("p", "note", "The same."));
   if (segment.readings.length) card.append(make("h2", "", "Readings"), ...segment.readings.map(readingLine));
+  if (segment.drew_on?.length) card.append(make("h2", "", "Sentences that it drew on"), ...segment.drew_on.map(contextLine));
   card.append(make("div", "row", all, make("span", "note", "Point at a word of the translation to see what it drew on.")));
   painters.push((word) => {
     output.forEach((button, at) => button.setAttribute("aria-pressed", at === word));
@@ -58,6 +59,11 @@ function readingLine(reading) {
   const others = reading.choices.filter((choice) => choice !== reading.reading).join(" or ");
   const why = reading.chosen_by === "user" ? "set by you" : `the picture's guess, ${percent(Math.min(reading.confidence, 0.99))} sure; not ${others}`;
   return make("p", "", make("b", "", `${reading.word}: ${reading.reading}`), ` (${why}${reading.applied ? "" : "; not followed"})`);
+}
+
+function contextLine(sentence) {
+  const where = `${Math.abs(sentence.offset)} ${sentence.offset < 0 ? "before" : "after"}`;
+  return make("p", "", make("b", "", `${percent(sentence.weight)}, ${where}: `), make("bdi", "", sentence.source));
 }
 
 function lightEarlier(spans, segment, word) {

@@ -1,0 +1,66 @@
+"""What several benchmarks share."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from deixis.training.corpus import read_corpus
+from deixis.training.loop import Trainer
+from deixis.training.recipe import Recipe
+from deixis.training.start import encode_pairs, new_system, normalised
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def deixis(*arguments: object) -> Cost:
+    """Run a command in a process of its own, from its start to its end."""
+    command, started = [sys.executable, "-m", "deixis", *map(str, arguments)], time.perf_counter()
+    _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
+    if status:
+        sys.exit(f"{' '.join(command)} failed.")
+    return Cost(time.perf_counter() - started, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+
+
+def write_lines(path: Path, lines) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+    return path
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(f"{one:.1f}" if isinstance(one, float) else str(one) for one in cells) + " |", flush=True)
+
+
+def print_header(*names: str) -> None:
+    print()
+    print_row(*names)
+    print("|---" * len(names) + "|")
+
+
+def print_training_speeds(plain: Recipe, others: dict[str, Recipe], work: Path) -> None:
+    """The models take turns at each update, since a machine's speed drifts by more than a fusion costs."""
+
+    def trainer(recipe: Recipe) -> Trainer:
+        corpus = read_corpus(recipe, torch.device("cpu"))
+        texts = normalised(corpus.train, recipe)
+        system = new_system(recipe, corpus, texts, None)
+        return Trainer(recipe, system, encode_pairs(system, corpus.train, texts, 256), corpus.valid, work)
+
+    def speed(one: Trainer, update: int) -> float:
+        started = time.process_time()
+        _, tokens = one.updater.update(one.schedule.batches(update), 1e-3, one.config.sampled_softmax)
+        return tokens / (time.process_time() - started)
+
+    trainers = [trainer(one) for one in (plain, *others.values())]
+    speeds = np.array([[speed(one, update) for one in trainers] for update in range(13)])[1:]  # the first warms up
+    for name, ratios in zip(others, (speeds[:, 1:] / speeds[:, :1]).T, strict=True):
+        print_row(name, "{:.2f} ({:.2f} to {:.2f})".format(*np.percentile(ratios, [50, 25, 75])))
