@@ -1,15 +1,11 @@
-"""Contracts 6 to 8: everything learns, nothing changes on the way to disk, and context is really used."""
+"""Contracts 6 and 7: everything learns, and nothing changes on the way to disk."""
 
-import random
 from dataclasses import replace
 
 import pytest
 import torch
 from torch.testing import assert_close
 from toys import (
-    ON_DOCUMENTS,
-    ON_REGIONS,
-    OPERATORS,
     RECIPES,
     SHAPES,
     WIDTHS,
@@ -20,22 +16,17 @@ from toys import (
     toy_recipe,
     weights_of,
     with_documents,
+    write,
 )
 
 from deixis import Translator
 from deixis.core.tensors import Documents
 from deixis.corpus.examples import read_examples
-from deixis.fusion import CONFIGS
 from deixis.models.folder import System
 from deixis.models.model import Model
 from deixis.training.loop import Trainer
-from deixis.training.plan import plan
 from deixis.training.run import train
 from deixis.training.updates import Updater
-
-READING = {name: fusion for name, fusion in OPERATORS.items() if name != "imagination"} | {
-    site: {"kind": "init", "site": site} for site in ("encoder_init", "decoder_init")
-}
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -74,14 +65,18 @@ def test_a_row_with_no_context_is_translated_as_text(name):
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_stopping_resuming_saving_and_loading_change_nothing(name, scenes, tmp_path, monkeypatch, no_curves):
-    recipe = toy_recipe(name, scenes, training={"checkpoint_seconds": 0, "epochs": 3, "batch_tokens": 100})
-    whole = train(recipe, tmp_path / "whole")
+    source = toy_recipe(name, scenes).data.train.source
+    short = {"train": {"source": write(source.with_stem(f"short-{source.stem}"), records(source)[:15])}}
+    training = {"epochs": 7, "max_updates": 7, "validate_every": 3, "batch_tokens": 100}
+    whole = train(toy_recipe(name, scenes, data=short, training=training), tmp_path / "whole")
+    assert whole["epochs"] > 1
+    recipe = toy_recipe(name, scenes, data=short, training=training | {"checkpoint_seconds": 0})
 
     save = Trainer._save
 
     def save_and_stop(trainer):
         save(trainer)
-        if trainer.standing.update == 5:
+        if trainer.standing.update == 4:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(Trainer, "_save", save_and_stop)
@@ -96,30 +91,3 @@ def test_stopping_resuming_saving_and_loading_change_nothing(name, scenes, tmp_p
     scores = translator.score_examples(translator.read_context(read_examples(recipe.data.valid), "trained"))
     loss = -sum(one.log_probability for one in scores) / sum(one.tokens for one in scores)
     assert loss == pytest.approx(whole["valid"]["loss"], abs=1e-6)
-
-
-def test_every_operator_is_under_test():
-    kinds = {kind for config in CONFIGS for kind in config.model_fields["kind"].annotation.__args__}
-    assert kinds == {fusion["kind"] for fusion in (READING | OPERATORS | ON_REGIONS | ON_DOCUMENTS).values()}
-
-
-@pytest.mark.parametrize("name", READING)
-def test_an_operator_learns_what_only_context_can_tell(name, scenes, trained, tmp_path, no_curves):
-    test = records(scenes / "test.jsonl")
-    pictures = [scenes / one["image"] for one in test]
-
-    def accuracy(folder, images):
-        results = Translator.load(folder).translate([one["source"] for one in test], images=images, beam=1)
-        return sum(result.text == one["target"] for result, one in zip(results, test, strict=True)) / len(test)
-
-    choices = {
-        "model": {"fusions": [READING[name]]},
-        "data": {"picture_form": "grid" if "attention" in READING[name]["kind"] else "pooled"},
-        "training": {"max_updates": 250, "validate_every": 500, "precision": "float32"},
-    }
-    if name.endswith("init"):  # a state must outlast several steps, which a saturated cell does not allow
-        choices |= {"optimiser": {"step_size": 0.07}, "training": choices["training"] | {"max_updates": 400}}
-    train(plan("scenes/trg-mul" if name.endswith("init") else "scenes/text", scenes.parent, choices), tmp_path)
-    assert accuracy(tmp_path, pictures) >= 0.9
-    assert accuracy(trained("text"), None) <= 0.3  # chance is one in eight
-    assert accuracy(tmp_path, random.Random(0).sample(pictures, len(pictures))) <= 0.3

@@ -8,6 +8,7 @@ import pytest
 from toys import write
 
 from deixis.corpus import multi30k
+from deixis.corpus.datasets import ELSEWHERE
 from deixis.training.recipe_files import read_recipe, shipped_recipes
 
 FILES = {"data/task1/raw/val.en.gz": b"A dog.\n", "data/task1/tok/val.lc.norm.tok.en": b"a dog .\n"}
@@ -62,13 +63,19 @@ def test_a_local_copy_is_adopted_and_an_edited_file_is_not_replaced_unasked(deix
 @pytest.mark.parametrize("name", shipped_recipes())
 def test_every_recipe_says_how_to_get_its_data(name, deixis, tmp_path):
     error = deixis("train", name, "--data", tmp_path, "--out", tmp_path / "model", code=2).err
-    assert f"deixis data {name.partition('/')[0]} --out {tmp_path}" in error
+    data = read_recipe(shipped_recipes()[name])["data"].get("name")
+    if data in ELSEWHERE:
+        assert ELSEWHERE[data].format(folder=tmp_path / data) in error
+    else:
+        assert (f"deixis data {data} --out {tmp_path}" if data else "Say what to train on") in error
 
 
 @pytest.mark.parametrize("name", [name for name in shipped_recipes() if name.startswith("multi30k/")])
 def test_the_download_holds_every_file_that_a_recipe_reads(name):
     data = read_recipe(shipped_recipes()[name])["data"]
-    paths = [path for split in ("train", "valid") for key, path in data[split].items() if key != "images"]
+    paths = [
+        path for split in ("train", "valid") for key, path in data[split].items() if key not in ("images", "regions")
+    ]
     for path in paths:
         named = path.format(**{"from": data["source_language"], "to": data["target_language"]})
         assert named.removeprefix("multi30k/") in multi30k.CHECKSUMS.read_text().split()
