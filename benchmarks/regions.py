@@ -176,7 +176,8 @@ def predicted(data: Path, runs: Path) -> None:
 
 def speed(data: Path, runs: Path) -> None:
     def recipe(name: str, **model: list):
-        return plan(f"multi30k/{name}", data, {"model": model, "training": {"batch_tokens": 1792, "accumulate": 1}})
+        choices = {"data": {"picture_encoder": "microsoft/resnet-18"}, "model": model}
+        return plan(f"multi30k/{name}", data, choices | {"training": {"batch_tokens": 1792, "accumulate": 1}})
 
     attending = ["region-decoder", "region-encoder", "region-supervised"]
     print_header("recipe", "share of text-only training speed: median (quartiles)")

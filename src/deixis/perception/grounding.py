@@ -55,7 +55,8 @@ class Grounder:
         }
         texts = [one.label for given, _ in unlinked.values() for one in given.regions if one.label]
         heads = [one.head for _, phrases in unlinked.values() for one in phrases]
-        vectors = self.embedder().vectors(texts + heads) if unlinked else {}
+        embed = LabelEmbedder.as_nouns if self.is_english else LabelEmbedder.vectors
+        vectors = embed(self.embedder(), texts + heads) if unlinked else {}
         for row, (given, phrases) in unlinked.items():
             linked = tuple(by_similarity(phrases, given.regions, vectors))
             found[row] = replace(found[row], grounding=Grounding(given.text, linked))

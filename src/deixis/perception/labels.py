@@ -91,6 +91,12 @@ class LabelEmbedder:
             self._known |= zip(new, found / np.linalg.norm(found, axis=1, keepdims=True).clip(1e-9), strict=True)
         return {text: self._known[text] for text in texts}
 
+    def as_nouns(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
+        """For English. To an encoder of sentences "a boy" is near "a person", and "boy" is far from "person"."""
+        framed = [f"a {text}" if isinstance(self._embed, TextEncoder) else text for text in texts]
+        found = self.vectors(framed)
+        return {text: found[one] for text, one in zip(texts, framed, strict=True)}
+
 
 def embedder_name(name: str | None) -> str:
     """The name to record: a path is made absolute, so that it is found from anywhere."""

@@ -10,13 +10,16 @@ from deixis.perception.detectors import OpenDetector, Seen, area
 from deixis.perception.phrases import Phrase
 
 _ALIKE = 0.4  # the least cosine of a word and a label
-_FOR_SIZE, _AGAINST_SHARING = 0.1, 0.1  # of regions with like labels, a caption names the larger, and each once
+_FOR_SIZE, _AGAINST_SHARING = 0.3, 0.1  # of regions with like labels, a caption names the larger, and each once
 
 
 def by_similarity(
     phrases: Sequence[Phrase], regions: Sequence[Region], vectors: Mapping[str, np.ndarray]
 ) -> list[Region]:
-    """`vectors` has every head and label. A region that two phrases name is listed twice; one that none names stays."""
+    """`vectors` has every head and label. A region that two phrases name is listed twice; one that none names stays.
+
+    A plural also takes the regions of its label that no other phrase has.
+    """
     labelled = [one for one in regions if one.label]
     if not (phrases and labelled):
         return list(regions)
@@ -31,7 +34,9 @@ def by_similarity(
         taken.add(id(labelled[region]))
         merits[phrase] = -np.inf
         merits[:, region] -= _AGAINST_SHARING
-    return [linked[phrase] for phrase in sorted(linked)] + [one for one in regions if id(one) not in taken]
+    plurals = {one.label: one.span for phrase, one in reversed(linked.items()) if phrases[phrase].is_plural}
+    others = [replace(one, span=plurals.get(one.label)) for one in regions if id(one) not in taken]
+    return [linked[phrase] for phrase in sorted(linked)] + others
 
 
 def by_asking(phrases: Sequence[Phrase], detector: OpenDetector, seen: Seen) -> list[Region]:

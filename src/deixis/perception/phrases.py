@@ -19,6 +19,14 @@ class Phrase(NamedTuple):
     text: str  # in lower case, with no article or number
     head: str
 
+    @property
+    def is_plural(self) -> bool:
+        return _is_plural(self.head)
+
+
+def _is_plural(word: str) -> bool:
+    return word.endswith(("s", "men", "people", "children")) and not word.endswith(("ss", "us"))
+
 
 def phrases_of(text: str, is_english: bool = True) -> list[Phrase]:
     tokens = [(match[0].lower(), match.span()) for match in _TOKEN.finditer(text)]
