@@ -4,13 +4,20 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
+from toys import write
 
 from deixis import Translator
+from deixis.core.example import Example, Region
+from deixis.corpus.examples import Files, read_examples
 from deixis.evaluation.human.study import Study
 from deixis.perception.store import FeatureStore
 
 STORED = Path(__file__).with_name("version-1")
+STREAMS = STORED.with_name("version-1-streams")
+PAIR = ["The player sees the ball.", "Der Spieler sieht den roten Ball."]
 SCORES = {"transformer": -82.9183, "recurrent": -26.214, "imported": -150.3326}
 
 
@@ -18,8 +25,7 @@ SCORES = {"transformer": -82.9183, "recurrent": -26.214, "imported": -150.3326}
 def test_a_model_and_a_feature_store_give_the_score_that_they_gave(name):
     store = FeatureStore.open(STORED / "features")
     assert (store.names, store.encoder) == (["test-0.png", "test-1.png"], "pixels")
-    pair = ["The player sees the ball."], ["Der Spieler sieht den roten Ball."]
-    (score,) = Translator.load(STORED / name, to="de").score(*pair, features=store.values[:1, 0])
+    (score,) = Translator.load(STORED / name, to="de").score(PAIR[:1], PAIR[1:], features=store.values[:1, 0])
     assert score.log_probability == pytest.approx(SCORES[name], abs=1e-3)
 
 
@@ -37,3 +43,25 @@ def test_a_run_goes_on_from_its_checkpoint(deixis, scenes, tmp_path, monkeypatch
     run = deixis("train", "--resume", "--out", folder, "--set", "training.epochs=3", "--json")
     assert f"Resuming at update {before['updates']}." in run.err
     assert json.loads(run.out)["valid"]["loss"] < before["valid"]["loss"]
+
+
+def test_regions_and_their_model_give_the_score_that_they_gave(tmp_path):
+    Image.linear_gradient("L").save(tmp_path / "a.png")
+    line = {"source": PAIR[0], "target": PAIR[1], "image": "a.png"}
+    (found,) = read_examples(Files(source=write(tmp_path / "a.jsonl", [line]), regions=STREAMS / "found"))
+    assert found.grounding.regions == (Region((0, 0.1, 0.5, 0.9), "person", None),)
+    given = {"images": [tmp_path / "a.png"], "regions": [[{"box": [0, 0.1, 0.5, 0.9], "span": [0, 10]}]]}
+    (score,) = Translator.load(STREAMS / "regions").score(PAIR[:1], PAIR[1:], **given)
+    assert score.log_probability == pytest.approx(-21.1669, abs=1e-3)
+
+
+def test_a_model_of_documents_gives_the_score_that_it_gave():
+    _, score = Translator.load(STREAMS / "documents").score(["The box.", PAIR[0]], PAIR[1:] * 2, documents=[1, 1])
+    assert score.log_probability == pytest.approx(-17.5245, abs=1e-3)
+
+
+def test_sound_and_its_model_give_the_score_that_they_gave():
+    translator, video = Translator.load(STREAMS / "speech"), np.linspace(0, 1, 432, dtype=np.float16)[None]
+    examples = [Example("", PAIR[1], features={"video": video})] * 2
+    _, score = translator.score_examples(translator.read_context(examples, "auto", STREAMS / "sound"))
+    assert score.log_probability == pytest.approx(-17.3228, abs=1e-3)
