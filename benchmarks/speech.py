@@ -76,9 +76,10 @@ def how2(data: Path, _: Path) -> None:
 
 
 def summary(data: Path, runs: Path) -> None:
-    """The first TED test talk. A summary's sentence comes from the place that shares most of its pairs of words."""
+    """The first long TED test talk. A summary's sentence is from the place that shares most pairs of words."""
     examples = [one for one in read_examples(Files(source=data / "documents-ende/ted.test.en.gz")) if one.source]
-    talk = next([one.source for one in own] for _, own in groupby(examples, lambda one: one.document))
+    talks = ([one.source for one in own] for _, own in groupby(examples, lambda one: one.document))
+    talk = next(one for one in talks if len(" ".join(one).split()) > 2000)  # far more than the model reads at once
     path = write_lines(runs / "talk.txt", talk)
     cost = deixis("summarize", path, "--json", "-o", runs / "talk.jsonl", "--overwrite")
     print(f"{len(talk)} sentences and {len(' '.join(talk).split()):,} words, in {cost.seconds:.0f} s.")

@@ -4,6 +4,7 @@ from typing import Any
 
 from deixis.core.errors import DeixisError
 from deixis.core.example import Example, Grounding, Region
+from deixis.corpus.lines import clean
 
 MAX_REGIONS = 1000
 
@@ -30,9 +31,13 @@ def _region(given: dict[str, Any], length: int, origin: str) -> Region:
         _numbers(box, 4, int | float) and 0 <= box[0] < box[2] <= 1 and 0 <= box[1] < box[3] <= 1
     ):
         raise DeixisError(f"{origin}: write 'box' as [x1, y1, x2, y2], in fractions of the picture from 0 to 1.")
-    if span is not None and not (_numbers(span, 2, int) and 0 <= span[0] < span[1] <= length):
+    if span is not None and not (
+        _numbers(span, 2, int | float) and 0 <= span[0] < span[1] <= length and not any(one % 1 for one in span)
+    ):
         raise DeixisError(f"{origin}: write 'span' as [start, end], within the source's {length} characters.")
-    return Region(box and tuple(box), None if label is None else str(label), span and tuple(span))
+    return Region(
+        box and tuple(box), None if label is None else clean(str(label)) or None, span and tuple(map(int, span))
+    )
 
 
 def _numbers(value: Any, count: int, kind: Any) -> bool:
