@@ -101,7 +101,7 @@ def test_word_vector_files(lines, tmp_path, caplog):
 
 
 def test_label_lists(tmp_path):
-    lines = ["LabelName,DisplayName", "/m/01,Dog", '/m/02,"Bat, wooden"', "", "cat, tame"]
+    lines = ["LabelName,DisplayName", "/m/01;Dog", '/m/02,"Bat, wooden"', "", "cat, tame"]
     assert read_labels(write(tmp_path / "a", lines)) == ["Dog", "Bat, wooden", "cat, tame"]
 
 

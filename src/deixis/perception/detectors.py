@@ -23,6 +23,7 @@ from deixis.perception.vision_models import image_processor, loading, quiet_tran
 OPEN_DETECTOR, FIXED_DETECTOR = "google/owlvit-base-patch32", "facebook/detr-resnet-50"
 MAX_LABELS, MOST_REGIONS = 20_000, 36
 _FILES = ["*processor_config.json", "tokenizer*.json", "vocab.json", "merges.txt"]
+_CLASS_ID = re.compile(r'(?:^|[,; ])"?/[mgMG]/\w+"?[,; ]*')
 _SAME_THING = 0.5  # boxes that overlap by more are one
 _LEAST_FIXED, _LEAST_OPEN, _LEAST_ASKED = 0.5, 0.1, 0.01  # scores
 
@@ -168,11 +169,14 @@ def load_detector(
 
 def read_labels(path: Path, encoding: str = "utf-8") -> list[str]:
     """One a line, or Open Images' class descriptions: `/m/0bt9lr,Dog`."""
-    lines = [
-        line for line in read_lines(path, encoding) if line.strip(",;") and not line.lower().startswith("labelname,")
-    ]
-    rows = (next(csv.reader([line[:1000]])) if re.match(r'"?/\w/', line) else [line] for line in lines)
-    labels = list(dict.fromkeys(row[min(1, len(row) - 1)].strip() for row in rows))
+    lines = [line[:1000] for line in read_lines(path, encoding)]
+    first = next((row for row, line in enumerate(lines) if _CLASS_ID.search(line)), 0)  # headings may stand above
+
+    def label(line: str) -> str:
+        fields = next(csv.reader([_CLASS_ID.sub(",", line, 1)])) if _CLASS_ID.search(line) else [line]
+        return next(filter(None, fields), "").strip(",; ")
+
+    labels = list(dict.fromkeys(filter(None, map(label, lines[first:]))))
     if not 0 < len(labels) <= MAX_LABELS:
         raise DeixisError(f"{path} holds {len(labels):,} labels. List from 1 to {MAX_LABELS:,}, one a line.")
     return labels
