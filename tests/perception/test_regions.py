@@ -122,6 +122,8 @@ def test_phrases_are_linked_to_the_most_alike_label_and_each_to_its_own():
     ]
     found = [(one.span and text[slice(*one.span)], one.box[2]) for one in by_similarity(phrases, regions, vectors)]
     assert found == [("A smiling man", 0.8), ("a ball", 0.1), ("a boy", 0.3), (None, 1)]
+    near = {"shirt": np.array([0.5, 0, 0.8, 0.3]), "piece of clothing": axes[2]}
+    assert not any(one.span for one in by_similarity(phrases_of("A shirt."), regions, vectors | near))
     found = by_similarity(phrases_of("Two boys."), regions, vectors | {"boys": axes[0]})
     assert [one.label for one in found if one.span == (0, 8)] == ["person", "person"]
 

@@ -143,27 +143,21 @@ def test_documents_stay_apart_and_references_stay_out(learnt, site, more, deixis
 
 
 def test_every_way_to_mark_documents_gives_the_same(learnt, deixis, tmp_path):
-    folder, first, second = attending(learnt), ["a lamp", "rain falls", "it breaks"], ["a bed", "it breaks"]
+    folder, lines = attending(learnt), stories(3, seed=5)
+    first, second = ([one["source"] for one in lines if one["document"] == number] for number in (0, 2))
 
     def run(name, lines, *flags):
         return deixis("translate", "-m", folder, "-i", write(tmp_path / name, lines), *flags).lines
 
-    wanted = run("ids.txt", first + second, "--docids", write(tmp_path / "ids", "aaabb"))
-    assert (wanted[2], wanted[4]) == ("elle casse", "il casse")
-    assert run("d.txt", ["<d>", *first, "<d>", *second]) == ["<d>", *wanted[:3], "<d>", *wanted[3:]]
-    assert run("blank.txt", [*first, "", *second], "--blank-lines") == [*wanted[:3], "", *wanted[3:]]
-    assert run("prose.txt", ["a lamp", "", "it breaks"], "--format", "prose")[-1] == "elle casse"
-    for thing, pronoun in (("lamp", "elle"), ("bed", "il")):
-        cues = [
-            "1",
-            "00:00:01,000 --> 00:00:02,000",
-            f"a {thing}",
-            "",
-            "2",
-            "00:00:21,000 --> 00:00:22,000",
-            "it breaks",
-        ]
-        assert run("film.srt", cues)[-1] == f"{pronoun} casse"
+    found = run("ids.txt", first + second, "--docids", write(tmp_path / "ids", "a" * len(first) + "b" * len(second)))
+    one, two = found[: len(first)], found[len(first) :]
+    assert (one[-1], two[-1]) == ("elle casse", "il casse")
+    assert run("d.txt", ["<d>", *first, "<d>", *second]) == ["<d>", *one, "<d>", *two]
+    assert run("blank.txt", [*first, "", *second], "--blank-lines") == [*one, "", *two]
+    for story, wanted in ((first, one), (second, two)):
+        assert run("prose.txt", ["\n\n".join(story)], "--format", "prose")[-1] == wanted[-1]
+        cues = [f"{n}\n00:{n:02}:01,000 --> 00:{n:02}:03,000\n{text}" for n, text in enumerate(story, 1)]
+        assert run("film.srt", ["\n\n".join(cues)])[-1] == wanted[-1]
     assert "each segment stands alone" in deixis("translate", "-m", folder, "-i", write(tmp_path / "x.txt", first)).err
 
 

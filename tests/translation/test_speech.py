@@ -73,6 +73,13 @@ def test_one_encoder_transcribes_and_translates_and_never_sees_the_transcript(li
     assert deixis("translate", "-m", listener, "-i", corpus, "--features", tmp_path / "store").lines == found
 
 
+def test_silence_gets_a_notice_and_an_unknown_extension_is_refused(listener, deixis, tmp_path):
+    command = "transcribe", write_media(tmp_path / "a.wav", np.zeros(8000)), "-m", listener, "-o"
+    assert "No speech was heard" in deixis(*command, tmp_path / "a.srt").err
+    for name in ("a.str", "a.docx", "a.wav"):
+        assert "ends in .srt" in deixis(*command, tmp_path / name, "--overwrite", code=2).err
+
+
 def test_a_long_recording_is_cut_and_comes_back_as_subtitles(listener, deixis, tmp_path):
     path = write_media(tmp_path / "long.wav", sung(random.Random(0).choices(list(NOTES), k=40)))
     deixis("translate", "-m", listener, "-i", path, "-o", tmp_path / "out.vtt")

@@ -4,6 +4,7 @@ from typing import Any
 
 from deixis.core.errors import DeixisError
 from deixis.core.example import Example, Grounding, Region
+from deixis.core.report import log
 from deixis.corpus.lines import clean
 
 MAX_REGIONS = 1000
@@ -27,6 +28,8 @@ def read_regions(value: Any, source: str, origin: str) -> list[Region]:
 
 def _region(given: dict[str, Any], length: int, origin: str) -> Region:
     box, label, span = (given.get(key) for key in ("box", "label", "span"))
+    if box is None and "bbox" in given:
+        log.warning(f"{origin}: 'bbox' is ignored. Write 'box' as [x1, y1, x2, y2], in fractions of the picture.")
     if box is not None and not (
         _numbers(box, 4, int | float) and 0 <= box[0] < box[2] <= 1 and 0 <= box[1] < box[3] <= 1
     ):

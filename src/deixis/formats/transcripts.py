@@ -14,11 +14,14 @@ from deixis.formats.subtitles import wrapped
 from deixis.perception.sound import Spoken
 
 _LINES_A_CUE = 2
+_FORMATS = {".srt": "srt", ".vtt": "vtt", ".txt": "lines", "": "lines", ".jsonl": "jsonl", ".json": "jsonl"}
 
 
 def transcript_format(output: Path | None, given: str | None, as_json: bool) -> str:
-    form = "jsonl" if as_json else format_of(output or Path("-.srt"), given)
-    if form not in ("srt", "vtt", "lines", "jsonl"):
+    """An unknown extension is refused: a slip would cost the timestamps, or a film its content."""
+    suffix = Path(output.name.lower().removesuffix(".gz")).suffix if output else ".srt"
+    form = "jsonl" if as_json else format_of(Path(), given) if given else _FORMATS.get(suffix, suffix)
+    if form not in _FORMATS.values():
         raise DeixisError(
             f"A recording is not written as {form}. Name an output that ends in .srt, .vtt, .txt or .jsonl."
         )

@@ -16,7 +16,7 @@ from deixis.perception.attach import picture_key, wanted_pictures
 from deixis.perception.detectors import FIXED_DETECTOR, OPEN_DETECTOR, FixedDetector, OpenDetector, load_detector
 from deixis.perception.extract import Wanted, opened
 from deixis.perception.labels import LabelEmbedder
-from deixis.perception.linking import by_asking, by_similarity
+from deixis.perception.linking import RIVALS, by_asking, by_similarity
 from deixis.perception.phrases import phrases_of
 
 _IN_HAND = 32
@@ -56,7 +56,7 @@ class Grounder:
         texts = [one.label for given, _ in unlinked.values() for one in given.regions if one.label]
         heads = [one.head for _, phrases in unlinked.values() for one in phrases]
         embed = LabelEmbedder.as_nouns if self.is_english else LabelEmbedder.vectors
-        vectors = embed(self.embedder(), texts + heads) if unlinked else {}
+        vectors = embed(self.embedder(), [*texts, *heads, *(RIVALS if self.is_english else ())]) if unlinked else {}
         for row, (given, phrases) in unlinked.items():
             linked = tuple(by_similarity(phrases, given.regions, vectors))
             found[row] = replace(found[row], grounding=Grounding(given.text, linked))

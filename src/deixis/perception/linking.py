@@ -9,25 +9,33 @@ from deixis.core.example import Region
 from deixis.perception.detectors import OpenDetector, Seen, area
 from deixis.perception.phrases import Phrase
 
-_ALIKE = 0.4  # the least cosine of a word and a label
-_FOR_SIZE, _AGAINST_SHARING = 0.3, 0.1  # of regions with like labels, a caption names the larger, and each once
+_ALIKE = 0.35  # the least cosine of a word and a label
+_FOR_SIZE, _AGAINST_SHARING = 0.3, 0.2  # of regions with like labels, a caption names the larger, and each once
+# Captions name these, and most detectors lack them. With no rival, "a hat" would go to the nearest label: "person".
+RIVALS = ("piece of clothing", "hat", "pair of glasses", "body part", "place", "landscape", "street", "tool")
+_SAME_KIND = 0.6  # a rival that is so like one of the labels is not lacking
 
 
 def by_similarity(
     phrases: Sequence[Phrase], regions: Sequence[Region], vectors: Mapping[str, np.ndarray]
 ) -> list[Region]:
-    """`vectors` has every head and label. A region that two phrases name is listed twice; one that none names stays.
+    """`vectors` has every head and label, and for English the rivals.
 
+    A region that two phrases name is listed twice; one that none names stays.
     A plural also takes the regions of its label that no other phrase has.
     """
     labelled = [one for one in regions if one.label]
     if not (phrases and labelled):
         return list(regions)
-    alike = (
-        np.stack([vectors[one.head] for one in phrases]) @ np.stack([vectors[one.label or ""] for one in labelled]).T
+    heads, labels = (
+        np.stack([vectors[text or ""] for text in texts])
+        for texts in ([one.head for one in phrases], [one.label for one in labelled])
     )
+    alike, least = heads @ labels.T, np.full(len(heads), _ALIKE)
+    for rival in (vectors[text] for text in RIVALS if text in vectors):
+        least = least if (labels @ rival).max() >= _SAME_KIND else np.maximum(least, heads @ rival)
     sizes = np.sqrt(area(np.array([one.box or (0, 0, 0, 0) for one in labelled])))
-    merits, linked, taken = np.where(alike >= _ALIKE, alike + _FOR_SIZE * sizes, -np.inf), {}, set()
+    merits, linked, taken = np.where(alike >= least[:, None], alike + _FOR_SIZE * sizes, -np.inf), {}, set()
     while merits.max() > -np.inf:
         phrase, region = divmod(int(merits.argmax()), len(labelled))
         linked[phrase] = replace(labelled[region], span=phrases[phrase].span)

@@ -40,9 +40,7 @@ def _opened(path: Path, kind: str) -> Iterator[tuple[Any, Any]]:
                     one for one in getattr(container.streams, kind) if "attached_pic" not in str(one.disposition.name)
                 ]
                 if not streams:
-                    raise DeixisError(
-                        f"{path} has no {'sound' if kind == 'audio' else 'picture'}. Name a file that has."
-                    )
+                    raise DeixisError(f"{path} has no {'sound' if kind == 'audio' else 'picture'}. Name another file.")
                 if (
                     stream := next((one for one in streams if "default" in str(one.disposition.name)), streams[0])
                 ).codec_context is None:

@@ -102,6 +102,7 @@ def hear_recording(translator: Translator, path: Path, mode: str = "auto", **cho
     if not engine.speech or engine.streams["audio"].encoder != LOG_MEL:
         raise DeixisError(f"This model was not trained on recordings, so it cannot hear {path}.")
     pieces = _pieces(Clip(path), 0.75 * engine.max_length * engine.speech.stride * HOP / RATE)
+    clips: list[Clip] = []
     with progress("Listening, in seconds", _total(path)) as advance:
         while held := list(islice(pieces, 2 * translator.batch_size)):
             clips = [Clip(path, start, start + len(samples) / RATE) for start, samples in held]
@@ -117,3 +118,5 @@ def hear_recording(translator: Translator, path: Path, mode: str = "auto", **cho
             results = translator.translate_examples(translator.read_context(examples, mode), **choices)
             yield from (Spoken(clip.start, clip.end, one.text) for clip, one in zip(clips, results, strict=True))
             advance(reached=int(clips[-1].end))
+    if not clips:
+        log.warning(f"No speech was heard in {path}.")

@@ -57,7 +57,8 @@ def transcribe(
             recording.write(whisper_recording(load_whisper(model, from_, device, precision), path))
         return
 
-    if (form := transcript_format(output or Path("-"), form, as_json)) not in ("lines", "jsonl"):
+    is_named = output and output.suffix.lower() in (".srt", ".vtt", ".jsonl", ".json")  # such as dev.en, it is lines
+    if (form := transcript_format(output if is_named else Path("-"), form, as_json)) not in ("lines", "jsonl"):
         raise DeixisError(f"{path} lists segments, and each gets a line. Name an output that ends in .txt or .jsonl.")
     examples = read_examples(Files(source=path), encoding)
     if translator:

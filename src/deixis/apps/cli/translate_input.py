@@ -73,7 +73,8 @@ class Input:
             )
         if written not in ("lines", self.form) and not as_json and not {written, self.form} <= {"csv", "tsv"}:
             raise DeixisError(
-                f"{name} is read as {self.form} and comes back so, not as {written}. Rename {output}, or pass --format."
+                f"{name} is read as {self.form} and comes back so, not as {written}. Rename {output}; "
+                f"or, if the input is {written} in truth, pass --format {written}."
             )
         if self.form == "xlsx" and (files.source == STDIN or not (as_json or (output and output != STDIN))):
             raise DeixisError("A workbook needs files on both sides, such as -i catalogue.xlsx -o translated.xlsx.")
