@@ -189,7 +189,7 @@ class Leading:
 def test_a_summary_draws_on_every_part_of_any_length(size, stop):
     text = " ".join(f"Sentence number {number} is here{stop}" for number in range(size))
     numbers = [int(word) for word in summarise(text, Leading(), "en", 4).split() if word.isdigit()]
-    assert {round(4 * number / size) for number in numbers} == {0, 1, 2, 3} and len(numbers) <= 9
+    assert {round(7 * number / size) for number in numbers} == {0, 2, 4, 6} and len(numbers) <= 9
 
 
 def test_summarize_gives_a_line_for_each_document(fetched, deixis, tmp_path):

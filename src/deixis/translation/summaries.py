@@ -1,7 +1,8 @@
 """Summarising a text of any length, so that its end counts as much as its start.
 
-Summarisers read about a thousand tokens, and favour the first of those. So the text is cut into equal parts, each is
-summarised, and the summaries are joined. A part that is still too long is shortened in the same way first.
+Summarisers read about a thousand tokens, and favour the first of those. So the text is cut into parts, each is
+summarised, and the summaries are joined. The last part is half as long as the others, so that it starts near the end.
+A part that is still too long is shortened in the same way first.
 """
 
 import math
@@ -16,6 +17,7 @@ from deixis.core.hardware import dtype_for, side_by_side
 from deixis.core.hub import fetch_model
 from deixis.core.report import progress
 from deixis.corpus.lines import clean
+from deixis.corpus.spans import words_of
 from deixis.formats.sentences import Sentences
 from deixis.layers.packed import pack_layers
 from deixis.perception.vision_models import loading, quiet_transformers
@@ -43,6 +45,8 @@ class Pretrained:
         self.model, self.device = model.to(device, dtype_for(model.parameters(), precision, device)), device
         self.prefix, self.language = "summarize: " * (model.config.model_type == "t5"), language
         self.limit = min(getattr(model.config, "max_position_embeddings", 512), 1024) * 7 // 8
+        pieces = {token: piece.lstrip("Ġ▁") for piece, token in self.tokenizer.get_vocab().items()}
+        self._capitalised = {token: piece.lower() for token, piece in pieces.items() if "A" <= piece[:1] <= "Z"}
         if not self.prefix:  # T5's layers look at their own weights
             pack_layers(self.model.base_model)
 
@@ -64,7 +68,11 @@ class Pretrained:
     def _shortened(self, text: str) -> str:
         ids = torch.tensor([self._ids(self.prefix + text)], device=self.device)
         least, most = min(ids.shape[1] // 8, 30), min(max(ids.shape[1] // 2, 30), 90, self.limit // 3)
-        written = self.model.generate(ids, min_length=least, max_length=most, num_beams=4, no_repeat_ngram_size=3)[0]
+        # Models that learnt from news credit a text to columnists whom it never names.
+        own, words = set(ids[0].tolist()), set(words_of(text)[0])
+        unsaid = [token for token, word in self._capitalised.items() if token not in own and word not in words]
+        search = {"num_beams": 4, "no_repeat_ngram_size": 3, "suppress_tokens": unsaid or None}
+        written = self.model.generate(ids, min_length=least, max_length=most, **search)[0]
         sentences = Sentences(
             clean(self.tokenizer.decode(written, skip_special_tokens=True)) or text, self.language
         ).texts
@@ -89,7 +97,7 @@ class Trained:
 
 def summarise(text: str, summariser: Summariser, language: str, parts: int) -> str:
     """`parts` is the most that the text is cut into."""
-    if not (sections := _cut(text, summariser, language, lambda size: min(parts, max(size // _LEAST_PART, 1)))):
+    if not (sections := _cut(text, summariser, language, lambda size: min(parts, size // _LEAST_PART + 1) - 0.5)):
         return ""
     while True:
         chunks = [_cut(one, summariser, language, lambda size: math.ceil(size / summariser.limit)) for one in sections]
@@ -102,7 +110,7 @@ def summarise(text: str, summariser: Summariser, language: str, parts: int) -> s
         sections = shorter
 
 
-def _cut(text: str, summariser: Summariser, language: str, count_for: Callable[[int], int]) -> list[str]:
+def _cut(text: str, summariser: Summariser, language: str, count_for: Callable[[int], float]) -> list[str]:
     """Into parts of like size, between sentences. Speech may come with no full stops, so a long one is cut too."""
     units = []
     for sentence in Sentences(text, language).texts if text else ():

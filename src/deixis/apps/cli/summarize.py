@@ -20,7 +20,7 @@ def summarize(
     model: Annotated[
         str | None, Option("--model", "-m", help="A Hugging Face summariser, or one trained here. By default BART.")
     ] = None,
-    parts: Annotated[int, Option(min=1, max=1000, help="Give this many equal parts a few sentences each.")] = 4,
+    parts: Annotated[int, Option(min=1, max=1000, help="Give up to this many parts a few sentences each.")] = 4,
     from_: options.From = None,
     speech_model: options.SpeechModel = None,
     form: Annotated[str | None, Option("--format", help="Of the input, as for `deixis translate`.")] = None,
