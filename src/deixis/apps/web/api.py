@@ -63,7 +63,7 @@ class Result(BaseModel):
     without_context: str | None = None
     alternatives: list[str] = []
     readings: list[Reading] = []
-    links: list[Link] = Field([], description="For segments, from a model of regions.")
+    links: list[Link] = Field(default=[], description="For segments, from a model of regions.")
     drew_on: list[ContextSentence] = []
 
 
