@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from deixis.models.folder import System
 from deixis.training.corpus import read_corpus
 from deixis.training.loop import Trainer
 from deixis.training.recipe import Recipe
@@ -49,11 +50,18 @@ def print_header(*names: str) -> None:
 def print_training_speeds(plain: Recipe, others: dict[str, Recipe], work: Path) -> None:
     """The models take turns at each update, since a machine's speed drifts by more than a fusion costs."""
 
+    first = next(iter(others.values()))  # all read one corpus
+    corpus = read_corpus(first, torch.device("cpu"))
+    made = new_system(first, corpus, texts := normalised(corpus.train, first), None)
+    rows = encode_pairs(made, corpus.train, texts, 256)
+
     def trainer(recipe: Recipe) -> Trainer:
-        corpus = read_corpus(recipe, torch.device("cpu"))
-        texts = normalised(corpus.train, recipe)
-        system = new_system(recipe, corpus, texts, None)
-        return Trainer(recipe, system, encode_pairs(system, corpus.train, texts, 256), corpus.valid, work)
+        info = made.info.model_copy(
+            update={"model": recipe.model, "streams": corpus.streams if recipe.model.fusions else {}}
+        )
+        return Trainer(
+            recipe, System.build(info, made.source.vocabulary, made.target.vocabulary), rows, corpus.valid, work
+        )
 
     def speed(one: Trainer, update: int) -> float:
         started = time.process_time()

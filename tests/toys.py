@@ -67,7 +67,7 @@ ON_REGIONS = {
     "explicit projection": {"kind": "explicit", "join": "projection", "unlinked": "word"},
     "encoder attention": {"kind": "region_attention", "width": 16},
     "supervised attention": {"kind": "region_attention", "width": 16, "supervision": 0.5},
-    "decoder attention": {"kind": "decoder_attention", "stream": "regions", "merge": "hierarchical"},
+    "decoder attention": {"kind": "decoder_attention", "stream": "regions", "merge": "hierarchical", "width": 12},
 }
 ON_DOCUMENTS = {
     f"{attention} at {site}{', online' * online}": {

@@ -1,14 +1,16 @@
 """A second attention in the decoder, over a picture's grid (Caglayan et al. 2016; Libovický and Helcl 2017)."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
+from pydantic import model_validator
 from torch import Tensor, nn
 
+from deixis.core.config import Count
 from deixis.core.tensors import Seq, Trace
 from deixis.fusion.base import Attending, FusionConfig, MemoryFusion, zeroed
-from deixis.layers.attention import KeysAndValues, Reader
+from deixis.layers.attention import AdditiveReader, KeysAndValues, Reader
 
 
 class DecoderAttentionConfig(FusionConfig):
@@ -16,6 +18,13 @@ class DecoderAttentionConfig(FusionConfig):
     site: Literal["decoder_attention"] = "decoder_attention"
     merge: Literal["concat", "sum", "hierarchical"] = "concat"
     shared: bool = False  # attend with the text attention's own weights
+    width: Count | None = None  # if given, the stream is read in this width, by additive attention. Narrow is fast
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.shared and self.width:
+            raise ValueError("shared weights have the text attention's width. Leave out `width`.")
+        return self
 
     def build_for(self, decoder: Attending, stream_width: int, site_width: int) -> "DecoderAttention":
         return DecoderAttention(self, decoder, stream_width, site_width)
@@ -24,12 +33,12 @@ class DecoderAttentionConfig(FusionConfig):
 class Merger(nn.Module):
     """Joins what was read of the text and of the picture. It starts by passing the text's on."""
 
-    def __init__(self, kind: str, width: int) -> None:
+    def __init__(self, kind: str, width: int, seen_width: int) -> None:
         super().__init__()
-        self.kind, self.change = kind, zeroed(nn.Linear(width if kind == "sum" else 2 * width, width, bias=False))
+        self.kind, self.change = kind, zeroed(nn.Linear(seen_width + width * (kind != "sum"), width, bias=False))
         if kind == "hierarchical":
             self.query, self.score = nn.Linear(width, width), nn.Linear(width, 1, bias=False)
-            self.text_key, self.picture_key = (nn.Linear(width, width, bias=False) for _ in range(2))
+            self.text_key, self.picture_key = (nn.Linear(one, width, bias=False) for one in (width, seen_width))
 
     def forward(self, queries: Tensor, text: Tensor, seen: Tensor) -> tuple[Tensor, Tensor | None]:
         """[B, Q, D] each -> the merged context, and any share [B, Q, 1] that the picture's was given."""
@@ -46,10 +55,13 @@ class DecoderAttention(MemoryFusion):
     """A recurrent decoder attends to the source once a step, a Transformer once a layer. This joins each."""
 
     def __init__(self, config: DecoderAttentionConfig, decoder: Attending, stream_width: int, width: int) -> None:
-        super().__init__(config, stream_width, decoder.memory_width)
-        own: list[Any] = [] if config.shared else [decoder.new_reader() for _ in decoder.readers]
+        super().__init__(config, stream_width, config.width or decoder.memory_width)
+        own: list[Any] = [
+            AdditiveReader(width, config.width, config.width) if config.width else decoder.new_reader()
+            for _ in (() if config.shared else decoder.readers)
+        ]
         self.own: Sequence[Reader] = nn.ModuleList(own)  # type: ignore[assignment]
-        self.mergers = nn.ModuleList(Merger(config.merge, width) for _ in decoder.readers)
+        self.mergers = nn.ModuleList(Merger(config.merge, width, config.width or width) for _ in decoder.readers)
 
     def remember(self, prepared: Seq, readers: Sequence[Reader]) -> list[KeysAndValues]:
         return [reader.remember(prepared.values) for reader in self.own or readers]

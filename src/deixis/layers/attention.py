@@ -136,10 +136,10 @@ class Additive:
 
 
 class AdditiveReader(nn.Module, Additive):
-    def __init__(self, width: int, memory_width: int) -> None:
+    def __init__(self, width: int, memory_width: int, inner_width: int | None = None) -> None:
         super().__init__()
-        self.attention = AdditiveAttention(width, memory_width, width)
-        self.value = nn.Linear(memory_width, width, bias=False)
+        self.attention = AdditiveAttention(width, memory_width, inner_width or width)
+        self.value = nn.Linear(memory_width, inner_width or width, bias=False)
 
 
 class AdditiveAttention(nn.Module):
