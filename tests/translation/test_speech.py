@@ -135,7 +135,7 @@ def test_cues_keep_the_recordings_clock_and_fit_the_screen(talk, deixis, tmp_pat
     assert all(len(lines := cue.plaintext.splitlines()) <= 2 and max(map(len, lines)) <= 42 for cue in cues)
     assert "One &lt;b&gt; &amp; two" in deixis("transcribe", talk, "--format", "vtt").out
     assert [json.loads(line)["source"] for line in deixis("transcribe", talk, "--json").lines] == [Parrot.said] * 2
-    assert "not written as csv" in deixis("transcribe", talk, "-o", tmp_path / "a.csv", code=2).err
+    assert "not written as .csv" in deixis("transcribe", talk, "-o", tmp_path / "a.csv", code=2).err
 
 
 def test_a_recording_is_translated_through_its_transcript(talk, trained, deixis, tmp_path):
