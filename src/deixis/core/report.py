@@ -10,6 +10,8 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from deixis.core.errors import DeixisError
+
 log = logging.getLogger("deixis")
 console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
@@ -84,3 +86,14 @@ def quiet() -> Iterator[None]:
         yield
     finally:
         log.setLevel(level)
+
+
+@contextmanager
+def skipping(origin: str, skip_bad: bool) -> Iterator[None]:
+    """A fault in one segment's picture or recording names its place. With `skip_bad` it is only a notice."""
+    try:
+        yield
+    except DeixisError as error:
+        if not skip_bad:
+            raise DeixisError(f"{origin}: {error} To go on without it, pass --skip-bad.") from error
+        log.warning(f"{origin}: {error} Skipped.")

@@ -30,12 +30,10 @@ def _region(given: dict[str, Any], length: int, origin: str) -> Region:
     box, label, span = (given.get(key) for key in ("box", "label", "span"))
     if box is None and "bbox" in given:
         log.warning(f"{origin}: 'bbox' is ignored. Write 'box' as [x1, y1, x2, y2], in fractions of the picture.")
-    if box is not None and not (
-        _numbers(box, 4, int | float) and 0 <= box[0] < box[2] <= 1 and 0 <= box[1] < box[3] <= 1
-    ):
+    if box is not None and not (_numbers(box, 4) and 0 <= box[0] < box[2] <= 1 and 0 <= box[1] < box[3] <= 1):
         raise DeixisError(f"{origin}: write 'box' as [x1, y1, x2, y2], in fractions of the picture from 0 to 1.")
     if span is not None and not (
-        _numbers(span, 2, int | float) and 0 <= span[0] < span[1] <= length and not any(one % 1 for one in span)
+        _numbers(span, 2) and 0 <= span[0] < span[1] <= length and not any(one % 1 for one in span)
     ):
         raise DeixisError(f"{origin}: write 'span' as [start, end], within the source's {length} characters.")
     return Region(
@@ -43,5 +41,7 @@ def _region(given: dict[str, Any], length: int, origin: str) -> Region:
     )
 
 
-def _numbers(value: Any, count: int, kind: Any) -> bool:
-    return isinstance(value, list | tuple) and len(value) == count and all(isinstance(one, kind) for one in value)
+def _numbers(value: Any, count: int) -> bool:
+    return (
+        isinstance(value, list | tuple) and len(value) == count and all(isinstance(one, int | float) for one in value)
+    )

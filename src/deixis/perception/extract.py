@@ -13,7 +13,7 @@ from PIL.Image import Image
 from deixis.core.errors import DeixisError
 from deixis.core.files import visible_entries, working_in
 from deixis.core.hardware import side_by_side
-from deixis.core.report import log, progress
+from deixis.core.report import progress, skipping
 from deixis.perception.encoders import PictureEncoder
 from deixis.perception.pictures import open_picture
 from deixis.perception.store import DESCRIPTION, FORMAT, NAMES, VALUES, FeatureStore
@@ -32,13 +32,9 @@ class Wanted:
 
 
 def opened(wanted: Wanted, skip_bad: bool) -> Image | None:
-    try:
+    with skipping(wanted.origin, skip_bad):
         return None if wanted.picture is None else open_picture(wanted.picture)
-    except DeixisError as error:
-        if not skip_bad:
-            raise DeixisError(f"{wanted.origin}: {error} To go on without it, pass --skip-bad.") from error
-        log.warning(f"{wanted.origin}: {error} Skipped.")
-        return None
+    return None
 
 
 def encode_pictures(

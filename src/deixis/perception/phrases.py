@@ -11,6 +11,7 @@ _LISTS = {
     for name, words in tomllib.loads(Path(__file__).with_name("phrases.toml").read_text(encoding="utf-8")).items()
 }
 _TOKEN = regex.compile(r"&apos;s\b|['’]s\b|&#?\w+;|\[mask\]|[\p{L}\p{N}\p{M}]+(?:-[\p{L}\p{N}\p{M}]+)*|\S")
+_PLURAL = ("s", "men", "people", "children")
 MAX_PHRASES = 32  # in a sentence
 
 
@@ -21,11 +22,7 @@ class Phrase(NamedTuple):
 
     @property
     def is_plural(self) -> bool:
-        return _is_plural(self.head)
-
-
-def _is_plural(word: str) -> bool:
-    return word.endswith(("s", "men", "people", "children")) and not word.endswith(("ss", "us"))
+        return self.head.endswith(_PLURAL) and not self.head.endswith(("ss", "us"))
 
 
 def phrases_of(text: str, is_english: bool = True) -> list[Phrase]:
@@ -72,4 +69,4 @@ def _is_verb(word: str, run: list[str], has_noun: bool) -> bool:
     if word.endswith("s") and not word.endswith(("ss", "us")):
         is_listed = bool({word[:-1], word[:-2], word[:-3] + "y"} & _LISTS["verbs"])
         return (is_listed or (has_noun and run[0] in _LISTS["singular"])) and (is_listed or word not in _LISTS["nouns"])
-    return word in _LISTS["verbs"] and (not has_noun or run[-1].endswith(("s", "men", "people", "children")))
+    return word in _LISTS["verbs"] and (not has_noun or run[-1].endswith(_PLURAL))

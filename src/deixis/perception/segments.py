@@ -13,7 +13,7 @@ from deixis.core.errors import DeixisError, check_counts
 from deixis.core.example import Clip, Example
 from deixis.core.files import cache_folder
 from deixis.core.hardware import side_by_side
-from deixis.core.report import log, progress
+from deixis.core.report import progress, skipping
 from deixis.perception.media import read_sound
 from deixis.perception.segment_store import SegmentStore, fill_store
 from deixis.perception.sound import LOG_MEL, log_mel
@@ -74,14 +74,10 @@ class SegmentReader:
         encode = self._encoder(name, stream) if examples else None
 
         def read(example: Example) -> np.ndarray | None:
-            try:
+            with skipping(example.origin, skip_bad):
                 clip = _clip(example, name)
                 return encode(clip).clip(-_LARGEST, _LARGEST).astype(np.float16) if clip and encode else None
-            except DeixisError as error:
-                if not skip_bad:
-                    raise DeixisError(f"{example.origin}: {error} To go on without it, pass --skip-bad.") from error
-                log.warning(f"{example.origin}: {error} Skipped.")
-                return None
+            return None
 
         for first in range(0, len(examples), _IN_HAND):
             yield from side_by_side(read, examples[first : first + _IN_HAND], self.device)

@@ -10,7 +10,7 @@ import numpy as np
 from deixis.core.errors import DeixisError
 from deixis.core.example import Clip, Example
 from deixis.core.hardware import side_by_side
-from deixis.core.report import log, progress
+from deixis.core.report import log, progress, skipping
 from deixis.models.folder import DESCRIPTION, ModelInfo, read_description
 from deixis.perception.media import RATE, duration_of, seconds_of, sound_blocks
 from deixis.perception.sound import HOP, LOG_MEL, Spoken, cut_at_pauses, log_mel
@@ -75,16 +75,12 @@ def whisper_segments(whisper: Whisper, examples: Sequence[Example], skip_bad: bo
     """A text for each."""
 
     def pieces_of(example: Example) -> list[Piece]:
-        try:
+        with skipping(example.origin, skip_bad):
             if clip := example.audio or example.video:
                 settle_language(whisper, clip)
                 return list(_pieces(clip, whisper.seconds))
             if example.extra:
                 raise DeixisError("it names no recording. Add the field 'audio'.")
-        except DeixisError as error:
-            if not skip_bad:
-                raise DeixisError(f"{example.origin}: {error} To go on without it, pass --skip-bad.") from error
-            log.warning(f"{example.origin}: {error} Skipped.")
         return []
 
     with progress("Transcribing", len(examples)) as advance:
