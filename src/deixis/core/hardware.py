@@ -37,8 +37,8 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
-    check_choice("precision", precision, ["auto", *_DTYPES])
-    if precision == "auto":
+    check_choice("precision", precision, ["auto", *_DTYPES, "int8"])
+    if precision not in _DTYPES:  # only translators have int8
         return torch.bfloat16 if has_fast_bfloat16(device) else torch.float32
     return _DTYPES[precision]
 
@@ -46,7 +46,11 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
 def dtype_for(parameters: Iterable[torch.Tensor], precision: str, device: torch.device) -> torch.dtype:
     """The same for running a model. A small one gains too little from bfloat16 to give up exact results."""
     dtype = choose_dtype(precision, device)
-    return torch.float32 if precision == "auto" and sum(one.numel() for one in parameters) < _LARGE else dtype
+    return dtype if precision in _DTYPES or is_large(parameters) else torch.float32
+
+
+def is_large(parameters: Iterable[torch.Tensor]) -> bool:
+    return sum(one.numel() for one in parameters) >= _LARGE
 
 
 def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], device: torch.device) -> Iterator[Result]:

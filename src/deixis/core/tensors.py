@@ -5,7 +5,7 @@ Shapes: B sentences, K hypotheses a sentence, L/S/T positions, V vocabulary entr
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -146,8 +146,13 @@ class Trace:
         self.maps[name] = torch.cat([self.maps[name], rows.detach()], 1) if name in self.maps else rows.detach()
 
 
+# `Stepper.step` with a size and the allowed tokens [V]. It gives log-probabilities and ids [B, K, C], among which are
+# the likeliest of those, and the state.
+Shortlist = Callable[[Tensor, State, int, Tensor], tuple[Tensor, Tensor, State]]
+
+
 class Stepper(Protocol):
-    """All that search knows of a model."""
+    """All that search knows of a model. One that also has a `shortlist` is searched faster."""
 
     def start(self, batch: Batch) -> State:
         """Encode the batch. The state holds one hypothesis a sentence."""

@@ -30,8 +30,8 @@ Fuse = Callable[[Site, Seq], Seq]
 class Merge:
     """The same for a decoder's attention. One serves one pass through the decoder."""
 
-    def __init__(self, apply: Callable[[int, Tensor, Tensor], Tensor]) -> None:
-        self.apply = apply
+    def __init__(self, apply: Callable[[int, Tensor, Tensor], Tensor], is_idle: bool = False) -> None:
+        self.apply, self.is_idle = apply, is_idle  # an idle one changes nothing, and need not be called
         self.attended: Tensor | None = None  # a Transformer leaves its top layer's state after source attention
 
     def __call__(self, reader: int, queries: Tensor, context: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Layers for inference on a CPU, with their weights laid out once for oneDNN's kernels."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import torch
 from torch import Tensor, nn
@@ -41,11 +41,15 @@ def packing_pays_for_many_rows(dtype: torch.dtype) -> bool:
     return dtype != torch.float32 or torch.backends.cpu.get_cpu_capability() != "AVX2"
 
 
-def pack_layers(root: nn.Module, keep: Collection[nn.Module] = ()) -> None:
+def pack_layers(
+    root: nn.Module,
+    keep: Collection[nn.Module] = (),
+    make: Callable[[Tensor, Tensor | None], nn.Module | None] = packed,
+) -> None:
     for module in list(root.modules()):
         for name, child in list(module.named_children()):
             # Not subclasses: their owners read the weights themselves.
-            if type(child) is nn.Linear and child not in keep and (layer := packed(child.weight, child.bias)):
+            if type(child) is nn.Linear and child not in keep and (layer := make(child.weight, child.bias)):
                 setattr(module, name, layer)
 
 

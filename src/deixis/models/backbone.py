@@ -1,5 +1,6 @@
 """What the model asks of an encoder and of a decoder."""
 
+import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -30,6 +31,9 @@ class Decoder(nn.Module, ABC):
     def new_reader(self) -> Reader:
         """One more of that kind, with its own weights."""
         raise NotImplementedError
+
+    def use_kernels(self, kernels: ctypes.CDLL) -> None:
+        """Its linear layers are compiled ones by now. It may have a faster step to go with them."""
 
     @abstractmethod
     def start(self, annotations: Seq, fuse: Fuse) -> State:

@@ -9,10 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from deixis.core.errors import DeixisError
-from deixis.core.tensors import Batch, Sentences, Seq, State, Trace
+from deixis.core.tensors import Batch, Sentences, Seq, Shortlist, State, Trace
 from deixis.fusion.base import Fusion, Merge, Site
 from deixis.fusion.decoder_attention import DecoderAttention
 from deixis.fusion.document import DocumentAttention
+from deixis.layers.kernels.library import library
+from deixis.layers.kernels.linear import CompiledLinear, CompiledOutput
 from deixis.layers.packed import pack_layers, packed
 from deixis.models.config import ModelConfig
 from deixis.models.speech import SpeechFront
@@ -157,10 +159,27 @@ class Model(nn.Module):
         return replace(state, carry=self.decoder.take_in(self._embed_target(tokens, state, None), state, merge).carry)
 
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
-        merge = Merge(partial(self._merge, state, None))
+        output, state = self._step(tokens, state)
+        return self.log_probs(output), state
+
+    @property
+    def shortlist(self) -> Shortlist | None:
+        """A step that never writes out the whole vocabulary, once the output layer is compiled."""
+        if not isinstance(layer := self.packed_output, CompiledOutput):
+            return None
+
+        def step(tokens: Tensor, state: State, size: int, allowed: Tensor) -> tuple[Tensor, Tensor, State]:
+            output, state = self._step(tokens, state)
+            return *layer.likeliest(output, size, allowed), state
+
+        return step
+
+    def _step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        is_idle = not any(isinstance(fusion, DecoderAttention) for fusion in self.fusions)
+        merge = Merge(partial(self._merge, state, None), is_idle)
         hidden, after = self.decoder.step(self._embed_target(tokens, state, None), state, merge)
         output = self._output(Seq.full(hidden), merge.attended, state, None)
-        return self.log_probs(output), replace(state, carry=after.carry)
+        return output, replace(state, carry=after.carry, shared=state.shared | after.shared)
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         logits = (
@@ -169,11 +188,16 @@ class Model(nn.Module):
         logits = logits.float()
         return logits.log_softmax(-1) if logits.requires_grad else torch.log_softmax(logits, -1, out=logits)
 
-    def pack(self) -> None:
+    def pack(self, int8: bool = False) -> None:
         """Make it faster at translating. Afterwards it cannot be trained, saved or moved."""
-        pack_layers(self.encoder)
-        pack_layers(self.decoder)
-        self.packed_output = packed(self.output_weight, self.output_bias)
+        kernels = library() if self.output_bias.is_cpu and self.output_bias.dtype == torch.float32 else None
+        make = partial(CompiledLinear, kernels, int8=int8) if kernels else packed
+        pack_layers(self.encoder, make=make)
+        pack_layers(self.decoder, make=make)
+        output = self.output_weight, self.output_bias
+        self.packed_output = CompiledOutput(kernels, *output, int8) if kernels else packed(*output)
+        if kernels:
+            self.decoder.use_kernels(kernels)
 
     def freeze(self) -> None:
         """Leave only adapters and fusions to be trained."""
@@ -216,7 +240,7 @@ class Model(nn.Module):
     ) -> Seq:
         """The document comes after every other fusion at its site."""
         for index, fusion in enumerate(self.fusions):
-            if isinstance(fusion, DocumentAttention) and fusion.site == site and memory:
+            if isinstance(fusion, DocumentAttention) and fusion.site == site and "owners" in memory:
                 x = fusion.consult(
                     x, x.values if queries is None else queries, _of_fusion(prepared, index), memory, trace
                 )

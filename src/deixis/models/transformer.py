@@ -1,9 +1,12 @@
 """The Transformer (Vaswani et al. 2017). Its width is the embeddings' width."""
 
+import ctypes
 from collections.abc import Sequence
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, Self
 
 import torch
+from pydantic import model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -14,6 +17,7 @@ from deixis.layers.attention import MultiHeadReader, Reader
 from deixis.layers.dropout import Dropout
 from deixis.layers.positions import DistanceBias, add_sinusoids
 from deixis.models.backbone import Decoder, Encoder
+from deixis.models.compiled_steps import CompiledSteps
 from deixis.models.transformer_layers import DecoderLayer, EncoderLayer, LayerConfig
 
 _ROOM = 6  # positions by which the caches grow. Growing at every step would copy them twice as often
@@ -22,9 +26,15 @@ _ROOM = 6  # positions by which the caches grow. Growing at every step would cop
 class TransformerConfig(LayerConfig):
     kind: Literal["transformer"] = "transformer"
     layers: Count = 4
-    positions: Literal["sinusoid", "marian", "fairseq", "t5"] = "sinusoid"
+    positions: Literal["sinusoid", "marian", "fairseq", "t5", "none"] = "sinusoid"
     buckets: Count = 32  # these two for T5's positions
     max_distance: Count = 128
+
+    @model_validator(mode="after")
+    def _knows_order(self) -> Self:
+        if self.positions == "none" and not self.rotary:
+            raise ValueError("with no positions it could not tell the order of words. Set rotary = true.")
+        return self
 
     def build_encoder(self, width: int) -> Encoder:
         return TransformerEncoder(self, width)
@@ -44,7 +54,7 @@ class Positions(nn.Module):
         """The first layer's input from x [rows, L, D] at positions from `first`, and any bias of self-attention."""
         if self.kind == "t5":
             return self.dropout(x), self.distances(x.shape[1], first)
-        return self.dropout(add_sinusoids(x, first, self.kind)), None
+        return self.dropout(x if self.kind == "none" else add_sinusoids(x, first, self.kind)), None
 
 
 class TransformerEncoder(Encoder):
@@ -72,6 +82,10 @@ class TransformerDecoder(Decoder):
             DecoderLayer(config, width, annotation_width) for _ in range(config.layers)
         )
         self.norm = nn.Identity() if config.norm_after else config.build_norm(width)
+        self.compiled: CompiledSteps | None = None
+
+    def use_kernels(self, kernels: ctypes.CDLL) -> None:
+        self.compiled = CompiledSteps(kernels, self.layers, self.heads, self.head_width)
 
     @property
     def readers(self) -> Sequence[Reader]:
@@ -110,6 +124,9 @@ class TransformerDecoder(Decoder):
     def step(self, embedded: Tensor, state: State, merge: Merge) -> tuple[Tensor, State]:
         x, first = embedded.flatten(0, 1)[:, None], state.carry["length"].shape[1]
         x, bias = self.positions(x, first)
+        if self.compiled:
+            x, state = self.compiled(x.view_as(embedded), bias, state, merge)
+            return self.norm(x), state
         carry = state.carry | {"length": x.new_empty(len(x), first + 1, 0)}
         for index, layer in enumerate(self.layers):
             if first % _ROOM == 0:
@@ -117,4 +134,4 @@ class TransformerDecoder(Decoder):
             past = carry[f"keys.{index}"], carry[f"values.{index}"]
             x = layer.self_attention(x.reshape(-1, 1, x.shape[-1]), None, bias, past, first)
             x = layer.finish(x.view_as(embedded), state, index, merge, None)
-        return self.norm(x), State(state.fixed, carry)
+        return self.norm(x), replace(state, carry=carry)

@@ -104,11 +104,14 @@ class FeedForward(Sublayer):
         self.expand = nn.Linear(width, config.feed_forward * (1 + config.gated), config.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        activation, inner = _ACTIVATIONS[self.config.activation], self.expand(self.read(x))
+        return self.add(x, self.activate(self.expand(self.read(x))))
+
+    def activate(self, inner: Tensor) -> Tensor:
+        activation = _ACTIVATIONS[self.config.activation]
         if self.config.gated:
             gate, inner = inner.chunk(2, -1)
-            return self.add(x, activation(gate) * inner)
-        return self.add(x, activation(inner))
+            return activation(gate) * inner
+        return activation(inner)
 
 
 class Adapter(FeedForward):

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deixis.core.tensors import Batch, Stepper
-from deixis.search.candidates import best_candidates, sampled_candidates
+from deixis.core.tensors import Batch, Shortlist, Stepper
+from deixis.search.candidates import best_candidates, best_of_listed, sampled_candidates
 from deixis.search.config import SearchConfig
 from deixis.search.constraints import BannedWords, block_repeats, force
 
@@ -34,6 +34,10 @@ class Request:
     prefix: Sequence[int] = ()
     seed: int = 0  # sets this sentence's samples apart from other sentences'
     given: Sequence[int] = ()  # text before this sentence's own: it is not scored, counted or returned
+
+    def is_free_at(self, position: int) -> bool:
+        """Whether any token may come there, the end too."""
+        return max(len(self.prefix), 1) <= position - len(self.given) < self.limit
 
     def forced_token(self, position: int, end: int) -> int:
         if (position := position - len(self.given)) < 0:
@@ -67,19 +71,28 @@ def search(
     requests = [replace(request, given=request.given[shared:]) for request in requests]
     tokens = known[:, None, -1:]  # [B, K, t]
     totals = torch.zeros(len(active), 1, device=device)  # [B, K]; -inf marks an empty place
+    # A hypothesis gives at most a beam's worth of continuations and one ending, unless a rule needs all tokens.
+    needs_all = config.sample or config.no_repeat_ngram or symbols.banned
+    shortlist: Shortlist | None = None if needs_all else getattr(model, "shortlist", None)
+    allowed = None
 
     while active:
         lengths = [tokens.shape[2] - len(requests[index].given) for index in active]  # after this step
-        log_probs, state = model.step(tokens[:, :, -1], state)
-        _constrain(log_probs, tokens[:, :, 1:], [requests[index] for index in active], symbols, config)
-        if config.sample:
-            draws = zip(active, lengths, strict=True)
-            uniform = torch.tensor(
-                np.stack([randoms[at].random(config.beam) if own > 0 else np.zeros(config.beam) for at, own in draws])
-            )
-            totals, parents, chosen = sampled_candidates(log_probs, totals, uniform.to(log_probs), config)
+        open_requests = [requests[index] for index in active]
+        if shortlist and allowed is not None and all(one.is_free_at(tokens.shape[2] - 1) for one in open_requests):
+            log_probs, listed, state = shortlist(tokens[:, :, -1], state, config.beam + 1, allowed)
+            totals, parents, chosen = best_of_listed(log_probs, listed, totals, 2 * config.beam)
         else:
-            totals, parents, chosen = best_candidates(log_probs, totals, 2 * config.beam)
+            log_probs, state = model.step(tokens[:, :, -1], state)
+            _constrain(log_probs, tokens[:, :, 1:], open_requests, symbols, config)
+            allowed = _allowed(log_probs.shape[2], symbols) if shortlist else None
+            if config.sample:
+                draws = zip(active, lengths, strict=True)
+                uniform = [randoms[at].random(config.beam) if own > 0 else np.zeros(config.beam) for at, own in draws]
+                drawn = torch.tensor(np.stack(uniform)).to(log_probs)
+                totals, parents, chosen = sampled_candidates(log_probs, totals, drawn, config)
+            else:
+                totals, parents, chosen = best_candidates(log_probs, totals, 2 * config.beam)
 
         # A candidate may end only if it would have been in the beam.
         ends, penalties = chosen == symbols.end, [max(length, 1) ** config.length_penalty for length in lengths]
@@ -106,6 +119,10 @@ def search(
         tokens = torch.cat([tokens.flatten(0, 1)[parents], chosen[:, :, None]], 2)
 
     return [sorted(found.values(), key=lambda hypothesis: -hypothesis.score) for found in finished]
+
+
+def _allowed(size: int, symbols: Symbols) -> Tensor:
+    return torch.ones(size, dtype=torch.bool).index_fill(0, torch.tensor(symbols.never, dtype=torch.long), False)
 
 
 def _goes_on(found: dict[Hashable, Hypothesis], hope: float, beam: int) -> bool:

@@ -12,8 +12,12 @@ _BLOCK = 64
 
 
 def best_candidates(log_probs: Tensor, totals: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    each = min(count, log_probs.shape[2])
-    log_probs, tokens = _largest(log_probs, each)
+    return best_of_listed(*_largest(log_probs, min(count, log_probs.shape[2])), totals, count)
+
+
+def best_of_listed(log_probs: Tensor, tokens: Tensor, totals: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """From the log-probabilities of only some `tokens` [B, K, _]."""
+    each = tokens.shape[2]
     totals, places = (totals[:, :, None] + log_probs).flatten(1).topk(min(count, each * totals.shape[1]))
     return totals, places // each, tokens.flatten(1).gather(1, places)
 

@@ -71,6 +71,8 @@ def train(
     system.model.to(place)
     if recipe.training.freeze:
         system.model.freeze()
+    elif system.info.family in ("t5", "m2m"):  # these have no such bias, and could not be exported with one
+        system.model.output_bias.register_hook(torch.zeros_like)
     captions = encode_captions(system, corpus.captions, recipe.data.max_length)
     trainer = Trainer(recipe, system, rows, corpus.valid, out, captions)
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from deixis.core.errors import DeixisError
 from deixis.core.example import Example
-from deixis.core.hardware import choose_device, choose_dtype, dtype_for
+from deixis.core.hardware import choose_device, choose_dtype
 from deixis.core.languages import base_language
 from deixis.corpus.examples import targets_of
 from deixis.corpus.glossary import Glossary, read_glossary
 from deixis.models.folder import System
+from deixis.models.precision import make_ready
 from deixis.models.pretrained.finding import default_model, model_folder
 from deixis.perception.detectors import read_labels
 from deixis.translation.arguments import Features, Pictures, Recordings, Regions, check_list, examples_of
@@ -82,13 +83,11 @@ class Translator:
             unsettled.append(system := System.load(folder))
             systems.append(system.with_info(system.info.for_pair(from_, to, name)))
             from_, to = from_ or systems[-1].source.language, to or systems[-1].target.language
-        dtype = dtype_for((one for system in systems for one in system.model.parameters()), precision, place)
-        for system in systems:
-            system.model.to(place, dtype).pack()
+        dtype = make_ready([system.model for system in systems], precision, place)
         listed = read_labels(Path(labels)) if isinstance(labels, str | PathLike) else list(map(str, labels or ()))
         matcher, finder = (str(one) if one else None for one in (image_text_model, detector))
         translator = cls(systems, batch_size, matcher, precision, finder, listed)
-        translator.folders, translator.unsettled = folders, unsettled
+        translator.folders, translator.unsettled, translator.precision = folders, unsettled, dtype
         return translator
 
     def translate(

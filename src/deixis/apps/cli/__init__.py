@@ -13,6 +13,7 @@ from deixis.apps.cli import (
     data,
     evaluate,
     experiment,
+    export,
     extract,
     inspect,
     judge,
@@ -47,6 +48,7 @@ for command in (
     experiment.experiment,
     train.train,
     train.recipes,
+    export.export,
     extract.extract,
     data.data,
 ):

@@ -59,7 +59,9 @@ SkipBad = Annotated[
     bool, Option("--skip-bad", help="Go on without a picture or a recording that is missing or broken.")
 ]
 BatchSize = Annotated[int, Option(min=1, help="Sentences at once.")]
-Precision = Annotated[str, Option(help="float32, bfloat16, or auto: bfloat16 where that is faster.")]
+Precision = Annotated[
+    str, Option(help="float32, bfloat16, int8 (translators on a CPU), or auto: a large model gets the fastest.")
+]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Threads = Annotated[int | None, Option(min=1, help="CPU threads. By default, one a core.")]
 Metrics = Annotated[str, Option(help="With commas between: bleu, chrf, ter, meteor, wer, cer, rouge-l, lexical.")]

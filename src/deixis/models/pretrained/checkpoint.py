@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,11 @@ from deixis.models.transformer import TransformerConfig
 ACTIVATIONS: dict[str, Any] = {"swish": "silu", "gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh"}
 MAX_LENGTH = 160  # tokens. These models learnt from sentences, and leave parts of longer input out
 
+TABLES = "source_embedding", "target_embedding", "output_embedding"
+# Each of our weights -> theirs that are joined to make it, each with a factor. All three TABLES are among them,
+# to be used as ours are: the first two times √width.
+Origins = dict[str, list[tuple[str, float]]]
+
 
 class Checkpoint:
     def __init__(self, folder: Path) -> None:
@@ -27,7 +33,12 @@ class Checkpoint:
         """Empty if there is no such file."""
         return json.loads((self.folder / name).read_bytes()) if (self.folder / name).is_file() else {}
 
+    @cached_property
     def weights(self) -> dict[str, Tensor]:
+        return {name.removeprefix("model."): tensor for name, tensor in self.stored.items()}
+
+    @cached_property
+    def stored(self) -> dict[str, Tensor]:
         files = sorted(self.folder.glob("model*.safetensors")) or sorted(self.folder.glob("pytorch_model*.bin"))
         if not files:
             raise DeixisError(f"{self.folder} has no model.safetensors or pytorch_model.bin. Download the whole model.")
@@ -35,7 +46,7 @@ class Checkpoint:
         for file in files:
             is_pickle = file.suffix == ".bin"
             weights |= torch.load(file, "cpu", weights_only=True) if is_pickle else safetensors.torch.load_file(file)
-        return {name.removeprefix("model."): tensor.float() for name, tensor in weights.items()}
+        return {name: tensor.float() for name, tensor in weights.items()}
 
     def tokenizer(self, sentencepiece_name: str) -> tuple[bytes | dict, dict[str, int], dict[str, int]]:
         """What cuts text into pieces, the ids of ordinary pieces, and the ids of special ones."""
@@ -67,16 +78,17 @@ def assembled(
     about: dict[str, Any],
     stacks: tuple[TransformerConfig, TransformerConfig],
     vocabularies: tuple[ImportedVocabulary, ImportedVocabulary],
-    tables: tuple[Tensor, Tensor, Tensor],
-    weights: dict[str, Tensor],
+    origins: Origins,
+    theirs: dict[str, Tensor],
 ) -> System:
-    """`tables` are the source, target and output embeddings, to be used as ours are: the first two times √width."""
-    source, target, output = tables
+    weights = {name: torch.cat([theirs[one] * factor for one, factor in parts]) for name, parts in origins.items()}
+    source, target, output = (weights.pop(name) for name in TABLES)
     tie: Any = "none" if not torch.equal(target, output) else "all" if torch.equal(source, target) else "output"
-    weights = {"target_embedding": target, "output_bias": torch.zeros(len(target))} | weights
+    weights |= {
+        "target_embedding": target,
+        "output_bias": weights.get("output_bias", torch.zeros(len(target))).flatten(),
+    }
     weights |= {"source_embedding": source} if tie != "all" else {}
     weights |= {"output_embedding": output} if tie == "none" else {}
     model = ModelConfig(width=target.shape[1], tie=tie, encoder=stacks[0], decoder=stacks[1])
-    info = ModelInfo(model=model, max_length=MAX_LENGTH, **about)
-    # Copies, for a checkpoint's tensors may share memory.
-    return System.build(info, *vocabularies, {name: tensor.clone() for name, tensor in weights.items()})
+    return System.build(ModelInfo(model=model, max_length=MAX_LENGTH, **about), *vocabularies, weights)

@@ -21,7 +21,7 @@ from deixis.models.pretrained.t5 import TASKS, convert_t5
 
 FAMILIES = {"t5": convert_t5, "marian": convert_marian, "m2m_100": convert_m2m}
 OPUS, FALLBACK = "Helsinki-NLP/opus-mt-{}-{}", "google-t5/t5-small"
-_TOKENIZER_FILES = ["tokenizer*.json", "*vocab.json", "*.spm", "spiece.model", "sentencepiece.bpe.model"]
+TOKENIZER_FILES = ["tokenizer*.json", "*vocab.json", "*.spm", "spiece.model", "sentencepiece.bpe.model"]
 _CONVERSION = 1  # raise it when a change to a conversion makes the cached ones wrong
 
 
@@ -58,7 +58,7 @@ def model_folder(name: str) -> Path:
     digest = hashlib.sha256(f"{_CONVERSION} {key}".encode()).hexdigest()[:16]
     cached = cache_folder() / "models" / f"{path.resolve().name}-{digest}"
     if not (cached / WEIGHTS).is_file():  # it is written last
-        origin = fetch_model(name, _TOKENIZER_FILES, FAMILIES)
+        origin = fetch_model(name, TOKENIZER_FILES, FAMILIES)
         cached.mkdir(parents=True, exist_ok=True)
         with FileLock(cached / ".lock"):
             if not (cached / WEIGHTS).is_file():

@@ -3,13 +3,10 @@
 import re
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from deixis.corpus.imported_vocabulary import ImportedVocabulary
 from deixis.models.folder import System
 from deixis.models.languages import LanguageTags, Tokens, short_code
-from deixis.models.pretrained.checkpoint import ACTIVATIONS, Checkpoint, assembled
+from deixis.models.pretrained.checkpoint import ACTIVATIONS, Checkpoint, Origins, assembled
 from deixis.models.transformer import TransformerConfig
 
 # M2M-100's language tokens follow its vocabulary in this order, which no file of the model gives.
@@ -90,9 +87,7 @@ def _converted(
     vocabularies: tuple[ImportedVocabulary, ImportedVocabulary],
     positions: Any,
 ) -> System:
-    config, theirs, is_marian = checkpoint.config, checkpoint.weights(), positions == "marian"
-    stacks, tables = [], []
-    ours: dict[str, Tensor] = {}
+    config, is_marian, stacks = checkpoint.config, positions == "marian", []
     for stack in ("encoder", "decoder"):
         stacks.append(
             TransformerConfig(
@@ -107,25 +102,24 @@ def _converted(
                 positions=positions,
             )
         )
+    return assembled(about, (stacks[0], stacks[1]), vocabularies, marian_m2m_origins(checkpoint), checkpoint.weights)
+
+
+def marian_m2m_origins(checkpoint: Checkpoint) -> Origins:
+    config, theirs, is_marian = checkpoint.config, checkpoint.weights, checkpoint.config["model_type"] == "marian"
+    origins: Origins = {"output_bias": [("final_logits_bias", 1)]} if "final_logits_bias" in theirs else {}
+    scale = 1 if config.get("scale_embedding", not is_marian) else config["d_model"] ** -0.5
+    for stack, side in (("encoder", "source"), ("decoder", "target")):
         names = {} if is_marian else {f"{stack}.norm": [f"{stack}.layer_norm"]}
-        for layer in range(stacks[-1].layers):
+        for layer in range(config[f"{stack}_layers"]):
             home = f"{stack}.layers.{layer}"
             for sublayer, (norm, parts) in _SUBLAYERS.items():
                 if stack == "decoder" or sublayer != "source_attention":
                     for part, joined in (parts | {"norm": [norm]}).items():
                         names[f"{home}.{sublayer}.{part}"] = [f"{home}.{one}" for one in joined]
         for name, joined in names.items():
-            ours |= {
-                f"{name}.{kind}": torch.cat([theirs[f"{one}.{kind}"] for one in joined]) for kind in ("weight", "bias")
-            }
-        tables.append(_first(theirs, f"{stack}.embed_tokens", "shared", "lm_head", "encoder.embed_tokens"))
-    if "final_logits_bias" in theirs:
-        ours["output_bias"] = theirs["final_logits_bias"][0]
-    scale = 1 if config.get("scale_embedding", not is_marian) else config["d_model"] ** -0.5
-    scaled = tables[0] * scale, tables[1] * scale, theirs.get("lm_head.weight", tables[1])
-    return assembled(about, (stacks[0], stacks[1]), vocabularies, scaled, ours)
-
-
-def _first(weights: dict[str, Tensor], *names: str) -> Tensor:
-    """A tied table is stored under just one of its names."""
-    return weights[next((f"{name}.weight" for name in names if f"{name}.weight" in weights), f"{names[0]}.weight")]
+            origins |= {f"{name}.{kind}": [(f"{one}.{kind}", 1) for one in joined] for kind in ("weight", "bias")}
+        # A tied table is stored under just one of its names.
+        tables = [f"{one}.weight" for one in (f"{stack}.embed_tokens", "shared", "lm_head", "encoder.embed_tokens")]
+        origins[f"{side}_embedding"] = [(table := next((one for one in tables if one in theirs), tables[0]), scale)]
+    return origins | {"output_embedding": [("lm_head.weight" if "lm_head.weight" in theirs else table, 1)]}

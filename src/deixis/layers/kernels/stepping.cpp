@@ -1,0 +1,73 @@
+// Attention for one new token of each hypothesis. H heads of width d.
+#include "vectors.h"
+
+namespace {
+// One head of one query over the keys and values at `offsets`. WIDTH is d if it is known when compiling, or 0.
+template <int WIDTH>
+void read_head(const float* query, const float* keys, const float* values, const std::vector<long>& offsets,
+               const float* bias, long d, float* scores, float* out) {
+    const long length = offsets.size(), width = WIDTH ? WIDTH : d;
+    const float scale = 1 / std::sqrt(float(width));
+    for (long at = 0; at < length; at++)
+        scores[at] = scale * dot(query, keys + offsets[at], width) + (bias ? bias[at] : 0);
+    softmax(scores, length);
+    if constexpr (WIDTH > 0) {
+        Floats sums[WIDTH / LANES] = {};
+        for (long at = 0; at < length; at++)
+            for (int part = 0; part < WIDTH / LANES; part++)
+                sums[part] += scores[at] * load(values + offsets[at] + part * LANES);
+        for (int part = 0; part < WIDTH / LANES; part++) store(out + part * LANES, sums[part]);
+    } else {
+        std::fill_n(out, d, 0);
+        for (long at = 0; at < length; at++)
+            for (long part = 0; part < d; part++) out[part] += scores[at] * values[offsets[at] + part];
+    }
+}
+
+auto reader_for(long d) { return d == 32 ? read_head<32> : d == 64 ? read_head<64> : read_head<0>; }
+}  // namespace
+
+// `fresh` [count, 3, H, d] holds queries, keys and values. The last two go into `pool` [slots, 2, H, d], at each
+// row's last place. `places` [count, length] are the slots of a row's own past, so a beam never copies a cache.
+// `turns` [d / 2, 2] are a rotary position's cosines and sines, and `bias` is [H, length]. Either may be null.
+extern "C" void attend_to_past(float* fresh, float* pool, const int64_t* places, const float* turns, const float* bias,
+                               float* out, long count, long length, long heads, long d, long threads) {
+    const long width = heads * d;
+    in_parts(count, threads, [&](long first, long last, long) {
+        std::vector<long> offsets(length);
+        std::vector<float> scores(length + LANES);
+        for (long row = first; row < last; row++) {
+            float* own = fresh + row * 3 * width;
+            for (float* head = own; turns && head < own + 2 * width; head += d)
+                for (long at = 0; at < d; at += 2) {
+                    float a = head[at], b = head[at + 1];
+                    head[at] = a * turns[at] - b * turns[at + 1], head[at + 1] = b * turns[at] + a * turns[at + 1];
+                }
+            for (long at = 0; at < length; at++) offsets[at] = places[row * length + at] * 2 * width;
+            std::copy_n(own + width, 2 * width, pool + offsets.back());
+            for (long head = 0; head < heads; head++)
+                reader_for(d)(own + head * d, pool + head * d, pool + width + head * d, offsets,
+                              bias ? bias + head * length : nullptr, d, scores.data(), out + row * width + head * d);
+        }
+    });
+}
+
+// Queries [sentences, beam, H, d] over keys and values [sentences, H, length, d], with a mask [sentences, length].
+extern "C" void attend_to_source(const float* queries, const float* keys, const float* values, const bool* mask,
+                                 float* out, long sentences, long beam, long length, long heads, long d, long threads) {
+    in_parts(sentences, threads, [&](long first, long last, long) {
+        std::vector<long> offsets;
+        std::vector<float> scores(length + LANES);
+        for (long sentence = first; sentence < last; sentence++) {
+            offsets.clear();
+            for (long at = 0; at < length; at++)
+                if (mask[sentence * length + at]) offsets.push_back(at * d);
+            for (long head = 0; head < heads; head++)
+                for (long row = sentence * beam; row < (sentence + 1) * beam; row++) {
+                    long own = (row * heads + head) * d, memory = (sentence * heads + head) * length * d;
+                    reader_for(d)(queries + own, keys + memory, values + memory, offsets, nullptr, d, scores.data(),
+                                  out + own);
+                }
+        }
+    });
+}

@@ -1,0 +1,109 @@
+// One register's worth of numbers, for AVX-512 or AVX2.
+#pragma once
+#include <immintrin.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+#if defined(__AVX512BW__)
+constexpr int LANES = 16;
+#define X86(name) _mm512_##name
+#elif defined(__AVX2__) && defined(__FMA__)
+constexpr int LANES = 8;
+#define X86(name) _mm256_##name
+#else
+#error "The kernels need AVX2."
+#endif
+
+typedef float Floats __attribute__((vector_size(4 * LANES)));
+typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
+typedef long long Bits __attribute__((vector_size(4 * LANES)));  // what the integer intrinsics take
+typedef uint8_t Bytes __attribute__((vector_size(LANES)));
+
+template <class Value = Floats>
+inline Value load(const void* from) {
+    Value value;
+    std::memcpy(&value, from, sizeof value);
+    return value;
+}
+
+template <class Value>
+inline void store(void* to, Value value) { std::memcpy(to, &value, sizeof value); }
+
+inline Floats all(float x) { return X86(set1_ps)(x); }
+inline Floats larger(Floats a, Floats b) { return X86(max_ps)(a, b); }
+inline Ints rounded(Floats x) { return (Ints)X86(cvtps_epi32)(x); }
+inline Floats as_floats(Ints x) { return __builtin_convertvector(x, Floats); }
+inline long round_up(long size, long multiple) { return (size + multiple - 1) / multiple * multiple; }
+
+#if defined(__AVX512BW__)
+inline float sum(Floats x) { return _mm512_reduce_add_ps(x); }
+inline float largest(Floats x) { return _mm512_reduce_max_ps(x); }
+inline unsigned lanes_above(Floats x, float floor) { return _mm512_cmp_ps_mask(x, all(floor), _CMP_GT_OQ); }
+#else
+template <class Join>
+inline float reduced(Floats x, Join join) {
+    __m128 half = join(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
+    half = join(half, _mm_movehl_ps(half, half));
+    return join(half, _mm_movehdup_ps(half))[0];
+}
+inline float sum(Floats x) { return reduced(x, [](__m128 a, __m128 b) { return a + b; }); }
+inline float largest(Floats x) { return reduced(x, [](__m128 a, __m128 b) { return _mm_max_ps(a, b); }); }
+inline unsigned lanes_above(Floats x, float floor) {
+    return _mm256_movemask_ps(_mm256_cmp_ps(x, all(floor), _CMP_GT_OQ));
+}
+#endif
+
+// Each lane gains four unsigned bytes times four signed ones.
+inline Ints add_products(Ints sums, Ints inputs, Ints weights) {
+#if defined(__AVX512VNNI__)
+    return (Ints)X86(dpbusd_epi32)((Bits)sums, (Bits)inputs, (Bits)weights);
+#elif defined(__AVXVNNI__) && !defined(__AVX512BW__)
+    return (Ints)_mm256_dpbusd_avx_epi32((Bits)sums, (Bits)inputs, (Bits)weights);
+#else  // pairs are added in 16 bits; the weights are scaled so that they fit
+    return sums + (Ints)X86(madd_epi16)(X86(maddubs_epi16)((Bits)inputs, (Bits)weights), X86(set1_epi16)(1));
+#endif
+}
+
+// e^x for x <= 0, to about 3e-6 of itself: a power of two, times Taylor's series for the rest. NaN stays NaN.
+inline Floats exponential(Floats x) {
+    x = larger(all(-60), x);
+    Ints twos = rounded(x * 1.44269504f);
+    Floats r = x - as_floats(twos) * 0.69314718f;
+    Floats series = 1 + r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f)))));
+    return series * (Floats)((twos + 127) << 23);
+}
+
+inline float dot(const float* a, const float* b, long size) {
+    Floats sums = {};
+    long at = 0;
+    for (; at + LANES <= size; at += LANES) sums += load(a + at) * load(b + at);
+    float total = sum(sums);
+    for (; at < size; at++) total += a[at] * b[at];
+    return total;
+}
+
+// In place. There must be room after the scores, up to a multiple of LANES.
+inline void softmax(float* scores, long size) {
+    std::fill(scores + size, scores + round_up(size, LANES), -INFINITY);
+    Floats tops = all(-INFINITY), sums = {};
+    for (long at = 0; at < size; at += LANES) tops = larger(tops, load(scores + at));
+    float top = largest(tops);
+    for (long at = 0; at < size; at += LANES) {
+        Floats powers = exponential(load(scores + at) - top);
+        store(scores + at, powers);
+        sums += powers;
+    }
+    float share = 1 / sum(sums);
+    for (long at = 0; at < size; at += LANES) store(scores + at, load(scores + at) * share);
+}
+
+// Calls `work(first, last, part)` for each of `threads` even parts of a range.
+template <class Work>
+inline void in_parts(long size, long threads, Work work) {
+#pragma omp parallel for num_threads(threads) if (threads > 1)
+    for (long part = 0; part < threads; part++) work(size * part / threads, size * (part + 1) / threads, part);
+}

@@ -1,0 +1,114 @@
+"""The compiled kernels against PyTorch's own arithmetic."""
+
+import copy
+import logging
+
+import pytest
+import torch
+from torch.nn import functional as F
+from torch.testing import assert_close
+from toys import SHAPES, random_batch, random_model, records, with_documents
+
+from deixis import Translator
+from deixis.layers.kernels.library import library
+from deixis.layers.kernels.linear import CompiledLinear, CompiledOutput, Norm, quantised
+from deixis.search.beam import Request, Symbols, search
+from deixis.search.config import SearchConfig
+
+
+@pytest.fixture
+def kernels():
+    with torch.no_grad():
+        yield library() or pytest.skip("The kernels need Linux, AVX2 and a C++ compiler.")
+
+
+@pytest.fixture(params=[1, 3])
+def threads(request, monkeypatch):
+    monkeypatch.setattr("deixis.layers.kernels.library._WORTH_A_THREAD", 1)
+    torch.set_num_threads(request.param)
+    yield
+    torch.set_num_threads(1)
+
+
+@pytest.mark.parametrize("flags", ["", "-march=haswell"])
+@pytest.mark.parametrize("int8", [False, True])
+def test_products_of_any_shape(kernels, threads, monkeypatch, flags, int8):
+    monkeypatch.setenv("CXXFLAGS", flags)
+    torch.manual_seed(0)
+    for rows, inputs, outputs in [(0, 5, 3), (1, 1, 1), (7, 33, 45), (23, 128, 64), (450, 2100, 70)]:
+        weight, bias, x = torch.randn(outputs, inputs) / inputs**0.5, torch.randn(outputs), torch.randn(rows, inputs)
+        layer, residual = CompiledLinear(library(), weight, bias, int8), torch.randn(rows, outputs)
+        near = {"atol": 0.1 if int8 else 1e-4, "rtol": 0}
+        assert_close(layer(x), F.linear(x, weight, bias), **near)
+        for norm in (torch.nn.LayerNorm(inputs), torch.nn.RMSNorm(inputs, 1e-6)):
+            for parameter in norm.parameters():
+                parameter += 0.2 * torch.randn(inputs)
+            expected = F.linear(norm(x), weight, bias).relu() + residual
+            assert_close(layer.fused(x, Norm(norm), True, residual), expected, **near)
+
+
+def test_int8_never_overflows_and_keeps_rows_apart(kernels):
+    layer, x = CompiledLinear(kernels, torch.ones(4, 256), None, int8=True), torch.ones(3, 256)
+    x[1], x[2, 0] = 1e6, torch.nan
+    found = layer(x)
+    assert_close(found[:2], x[:2].sum(1, keepdim=True).expand(2, 4), rtol=0.01, atol=0)
+    assert found[2].isnan().all()
+    weights = quantised(torch.randn(50, 64))[0].int()
+    assert (weights[:, ::2] + weights[:, 1::2]).abs().max() <= 128
+
+
+@pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.parametrize("size", [9, 1000])
+def test_the_shortlist_holds_the_likeliest_allowed_tokens(kernels, threads, int8, size):
+    torch.manual_seed(0)
+    weight, bias, x = torch.randn(size, 40), torch.randn(size), torch.randn(4, 3, 40)
+    allowed = torch.arange(size) % 3 > 0
+    log_probs, tokens = CompiledOutput(kernels, weight, bias, int8).likeliest(x, 5, allowed)
+    expected = F.linear(x, weight, bias).log_softmax(-1).masked_fill(~allowed, -torch.inf).topk(5)
+    best = log_probs.topk(5)
+    assert tokens.gather(2, best.indices).equal(expected.indices)
+    assert_close(best.values, expected.values, atol=0.2 if int8 else 1e-4, rtol=0)
+    assert_close(best.values.diff(), expected.values.diff(), atol=1e-4, rtol=0)  # only the normaliser is rough
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_a_compiled_model_searches_as_the_plain_one_does(kernels, name):
+    plain = random_model(name).float()
+    batch, compiled = with_documents(random_batch(), plain), copy.deepcopy(plain)
+    compiled.pack()
+    requests = [Request(7, given=[4, 5]), Request(5, prefix=[6], given=[3, 7]), Request(9, given=[8, 4, 5])]
+    found, expected = (
+        [one for ranked in search(model, batch, requests, Symbols(1, 2, [1]), SearchConfig(beam=3)) for one in ranked]
+        for model in (compiled, plain)
+    )
+    assert [one.tokens for one in found] == [one.tokens for one in expected]
+    assert [one.score for one in found] == pytest.approx([one.score for one in expected], abs=1e-3)
+
+
+@pytest.mark.parametrize("head_width", [32, 64])
+def test_the_usual_head_widths_and_a_growing_pool(kernels, threads, head_width, monkeypatch):
+    monkeypatch.setattr("deixis.models.compiled_steps._FIRST_ROOM", 1)
+    shape = random_model("multi30k/tiny").config
+    shape = shape.model_copy(update={"decoder": shape.decoder.model_copy(update={"head_width": head_width})})
+    plain, batch = type(random_model("multi30k/tiny"))(shape, (11, 11), 1, {}).eval(), random_batch()
+    (compiled := copy.deepcopy(plain)).pack()
+    states = [model.start(batch) for model in (compiled, plain)]
+    for tokens in torch.randint(11, (20, 3, 1)):
+        (found, expected), states = zip(
+            *(model.step(tokens, state) for model, state in zip((compiled, plain), states, strict=True)), strict=True
+        )
+        assert_close(found, expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("setting", [("DEIXIS_KERNELS", "off"), ("CXX", "no-such-compiler"), ("CXX", "false")])
+def test_int8_and_the_fallback_give_the_same_translations(kernels, trained, scenes, monkeypatch, caplog, setting):
+    texts = [one["source"] for one in records(scenes / "few.jsonl")]
+    with torch.enable_grad():
+        folder = trained("text")
+    fast = Translator.load(folder, precision="int8")
+    monkeypatch.setenv(*setting)
+    with caplog.at_level(logging.WARNING):
+        slow = Translator.load(folder, precision="int8")
+    assert (fast.precision, slow.precision) == (torch.int8, torch.float32) and "C++ compiler" in caplog.text
+    for one, other in zip(fast.translate(texts), slow.translate(texts), strict=True):
+        assert one.log_probability == pytest.approx(other.log_probability, abs=0.1)
