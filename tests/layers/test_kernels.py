@@ -10,8 +10,11 @@ from torch.testing import assert_close
 from toys import SHAPES, random_batch, random_model, records, with_documents
 
 from deixis import Translator
+from deixis.layers.attention import attention_weights
+from deixis.layers.kernels.attention import attend_compiled
 from deixis.layers.kernels.library import library
 from deixis.layers.kernels.linear import CompiledLinear, CompiledOutput, Norm, quantised
+from deixis.layers.positions import rotate
 from deixis.search.beam import Request, Symbols, search
 from deixis.search.config import SearchConfig
 
@@ -112,3 +115,29 @@ def test_int8_and_the_fallback_give_the_same_translations(kernels, trained, scen
     assert (fast.precision, slow.precision) == (torch.int8, torch.float32) and "C++ compiler" in caplog.text
     for one, other in zip(fast.translate(texts), slow.translate(texts), strict=True):
         assert one.log_probability == pytest.approx(other.log_probability, abs=0.1)
+
+
+@pytest.mark.parametrize("flags", ["", "-march=haswell"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(("length", "d"), [(1, 2), (7, 6), (19, 32), (40, 40)])
+def test_attention_and_its_gradients(kernels, threads, monkeypatch, flags, dtype, length, d):
+    monkeypatch.setenv("CXXFLAGS", flags)
+    torch.manual_seed(0)
+    padding = (torch.arange(length) < torch.tensor([length, 0, length // 2])[:, None])[:, None, None]
+    earlier, bias = torch.ones(length, length, dtype=torch.bool).tril(), torch.randn(1, 2, length, length)
+
+    def plain(given, mask, bias, rotary):
+        parts = [*given[0].unflatten(2, (-1, 2, d)).transpose(1, 3).unbind(2), *given[1:]]
+        queries, keys = (rotate(one) if rotary else one for one in parts[:2])
+        return (attention_weights(queries, keys, mask, bias) @ parts[2]).transpose(1, 2).flatten(2)
+
+    own, other = [(3, length, 6 * d)], [(3, 5, 2 * d), (3, 2, length, d), (3, 2, length, d)]
+    for shapes, *settings in [(own, padding, None, True), (own, earlier, bias, False), (other, padding, None, False)]:
+        with torch.enable_grad():
+            given = tuple(torch.randn(shape).to(dtype).requires_grad_() for shape in shapes)
+            found, expected = attend_compiled(given, 2, *settings), plain([one.float() for one in given], *settings)
+            pull = torch.randn_like(found)
+            gradients = [torch.autograd.grad(one, given, pull.to(one.dtype)) for one in (found, expected)]
+        near = {"atol": 1e-4 if dtype == torch.float32 else 0.04, "rtol": 0}
+        assert_close(found.float(), expected, **near)
+        assert_close(*gradients, **near)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from deixis.core.tensors import Seq
+from deixis.layers.kernels.attention import attend_compiled, can_attend
 
 KeysAndValues = tuple[Tensor, Tensor]
 _FEW_QUERIES = 8
@@ -107,7 +108,10 @@ class MultiHead:
     def consult(
         self, queries: Tensor, memory: KeysAndValues, mask: Tensor, keeps_map: bool
     ) -> tuple[Tensor, Tensor | None]:
-        (split,), mask = split_heads(self.query(queries), 1, self.heads), mask[:, None, None]
+        projected, mask = self.query(queries), mask[:, None, None]
+        if not keeps_map and can_attend(projected, mask.shape[-1]):
+            return self.output(attend_compiled((projected, *memory), self.heads, mask)), None
+        (split,) = split_heads(projected, 1, self.heads)
         weights = (
             attention_weights(split.detach().float(), memory[0].detach().float(), mask).mean(1) if keeps_map else None
         )

@@ -26,6 +26,15 @@ class Dropout(nn.Module):
             return x
         if x.device.type != "cpu":
             return F.dropout(x, self.rate)
+        return x * self._mask_for(x)
+
+    def added_to(self, x: Tensor, change: Tensor) -> Tensor:
+        """`x + self(change)`, in one pass."""
+        if self.training and self.rate and x.is_cpu:
+            return x.addcmul(change, self._mask_for(change))
+        return x + self(change)
+
+    def _mask_for(self, x: Tensor) -> Tensor:
         size = 2 << max(x.numel().bit_length(), 19)
         start = int(torch.randint(size - x.numel(), ()))
-        return x * _drawn_mask(size, self.rate, x.dtype)[start : start + x.numel()].view(x.shape)
+        return _drawn_mask(size, self.rate, x.dtype)[start : start + x.numel()].view(x.shape)

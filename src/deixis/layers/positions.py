@@ -21,9 +21,9 @@ def _phases_for(x: Tensor, first: int, layout: str = "sinusoid") -> Tensor:
     return _phases(1 << max(end.bit_length(), 8), x.shape[-1], x.device, layout)[first:end]
 
 
-def turns_at(position: int, width: int) -> Tensor:
-    """What `rotate` multiplies by there, on the CPU: [width / 2] complex numbers."""
-    return _phases_for(torch.empty(1, width), position)[0]
+def turns(length: int, width: int) -> Tensor:
+    """What `rotate` multiplies by, on the CPU: complex numbers [length, width / 2]."""
+    return _phases_for(torch.empty(length, width), 0)
 
 
 def add_sinusoids(x: Tensor, first: int = 0, layout: str = "sinusoid") -> Tensor:

@@ -14,7 +14,7 @@ from deixis.core.tensors import State
 from deixis.fusion.base import Merge
 from deixis.layers.kernels.library import call
 from deixis.layers.kernels.linear import CompiledLinear, Norm
-from deixis.layers.positions import turns_at
+from deixis.layers.positions import turns
 from deixis.models.transformer_layers import DecoderLayer, FeedForward, Sublayer
 
 _FIRST_ROOM = 96  # slots a sentence, beyond those that it is given
@@ -65,12 +65,12 @@ class CompiledSteps:
         sentences, beam, _ = x.shape
         places, pools = self._with_room(state, sentences * beam)
         x, mask, bias = x.contiguous(), state.fixed["mask"].contiguous(), bias if bias is None else bias.contiguous()
-        turns = turns_at(places.shape[1] - 1, self.head_width) if self.is_rotary else None
+        turn = turns(places.shape[1], self.head_width)[-1] if self.is_rotary else None
         heads, kernels = (self.heads, self.head_width), self.kernels
         read = x.new_empty(sentences, beam, self.heads * self.head_width)
         work = 16 * read.numel()  # for each position read; a multiplication here costs many of a product's
         for index, (own, source, feed_forwards) in enumerate(self.layers):
-            past = own.begin(x), pools[f"pool.{index}"], places, turns, bias
+            past = own.begin(x), pools[f"pool.{index}"], places, turn, bias
             call(kernels.attend_to_past, *past, read, *places.shape, *heads, work=work * places.shape[1])
             x = own.end(x, read)
             memory = source.begin(x), state.fixed[f"keys.{index}"], state.fixed[f"values.{index}"], mask

@@ -13,6 +13,7 @@ from deixis.core.tensors import State, Trace
 from deixis.fusion.base import Merge
 from deixis.layers.attention import KeysAndValues, MultiHead, attend, join_heads, split_heads
 from deixis.layers.dropout import Dropout
+from deixis.layers.kernels.attention import attend_compiled, can_attend
 from deixis.layers.positions import rotate
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -61,7 +62,7 @@ class Sublayer(nn.Module):
         return self.add_projected(x, self.output(inner))
 
     def add_projected(self, x: Tensor, change: Tensor) -> Tensor:
-        x = x + self.dropout(change)
+        x = self.dropout.added_to(x, change)
         return self.norm(x) if self.config.norm_after else x
 
 
@@ -74,7 +75,10 @@ class SelfAttention(Sublayer):
         self, x: Tensor, mask: Tensor | None, bias: Tensor | None, past: KeysAndValues | None = None, first: int = 0
     ) -> Tensor:
         """`past` holds `first` positions, and has room for these, which are written into it."""
-        queries, keys, values = split_heads(self.query_key_value(self.read(x)), 3, self.config.heads)
+        projected, config = self.query_key_value(self.read(x)), self.config
+        if not past and mask is not None and can_attend(projected, x.shape[1], bias):
+            return self.add(x, attend_compiled((projected,), config.heads, mask, bias, config.rotary))
+        queries, keys, values = split_heads(projected, 3, config.heads)
         if self.config.rotary:
             queries, keys = rotate(queries, first), rotate(keys, first)
         if past:

@@ -14,8 +14,10 @@ void read_head(const float* query, const float* keys, const float* values, const
     if constexpr (WIDTH > 0) {
         Floats sums[WIDTH / LANES] = {};
         for (long at = 0; at < length; at++)
+#pragma GCC unroll 8
             for (int part = 0; part < WIDTH / LANES; part++)
                 sums[part] += scores[at] * load(values + offsets[at] + part * LANES);
+#pragma GCC unroll 8
         for (int part = 0; part < WIDTH / LANES; part++) store(out + part * LANES, sums[part]);
     } else {
         std::fill_n(out, d, 0);
@@ -38,11 +40,7 @@ extern "C" void attend_to_past(float* fresh, float* pool, const int64_t* places,
         std::vector<float> scores(length + LANES);
         for (long row = first; row < last; row++) {
             float* own = fresh + row * 3 * width;
-            for (float* head = own; turns && head < own + 2 * width; head += d)
-                for (long at = 0; at < d; at += 2) {
-                    float a = head[at], b = head[at + 1];
-                    head[at] = a * turns[at] - b * turns[at + 1], head[at + 1] = b * turns[at] + a * turns[at + 1];
-                }
+            for (float* head = own; turns && head < own + 2 * width; head += d) turn(head, turns, d, 1);
             for (long at = 0; at < length; at++) offsets[at] = places[row * length + at] * 2 * width;
             std::copy_n(own + width, 2 * width, pool + offsets.back());
             for (long head = 0; head < heads; head++)

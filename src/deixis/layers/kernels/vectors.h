@@ -40,10 +40,12 @@ inline Floats as_floats(Ints x) { return __builtin_convertvector(x, Floats); }
 inline long round_up(long size, long multiple) { return (size + multiple - 1) / multiple * multiple; }
 
 #if defined(__AVX512BW__)
+inline Floats shuffled(Floats x, Ints lanes) { return _mm512_permutexvar_ps((Bits)lanes, x); }
 inline float sum(Floats x) { return _mm512_reduce_add_ps(x); }
 inline float largest(Floats x) { return _mm512_reduce_max_ps(x); }
 inline unsigned lanes_above(Floats x, float floor) { return _mm512_cmp_ps_mask(x, all(floor), _CMP_GT_OQ); }
 #else
+inline Floats shuffled(Floats x, Ints lanes) { return _mm256_permutevar8x32_ps(x, (Bits)lanes); }
 template <class Join>
 inline float reduced(Floats x, Join join) {
     __m128 half = join(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
@@ -80,24 +82,42 @@ inline Floats exponential(Floats x) {
 inline float dot(const float* a, const float* b, long size) {
     Floats sums = {};
     long at = 0;
+#pragma GCC unroll 4
     for (; at + LANES <= size; at += LANES) sums += load(a + at) * load(b + at);
     float total = sum(sums);
     for (; at < size; at++) total += a[at] * b[at];
     return total;
 }
 
-// In place. There must be room after the scores, up to a multiple of LANES.
+// Turns pairs by their cosines and sines, one way (1) or back (-1).
+inline void turn(float* x, const float* turns, long size, float way) {
+    Ints other, first;
+    Floats signs;
+#pragma GCC unroll 16
+    for (int lane = 0; lane < LANES; lane++) other[lane] = lane ^ 1, first[lane] = lane & ~1, signs[lane] = lane % 2 ? 1 : -1;
+    long at = 0;
+    for (; at + LANES <= size; at += LANES) {
+        Floats own = load(x + at), cosines = shuffled(load(turns + at), first), sines = shuffled(load(turns + at), first + 1);
+        store(x + at, own * cosines + shuffled(own, other) * sines * signs * way);
+    }
+    for (; at < size; at += 2) {
+        float a = x[at], b = x[at + 1], cosine = turns[at], sine = way * turns[at + 1];
+        x[at] = a * cosine - b * sine, x[at + 1] = b * cosine + a * sine;
+    }
+}
+
+// In place; all zero if every score is -inf. There must be room after the scores, up to a multiple of LANES.
 inline void softmax(float* scores, long size) {
     std::fill(scores + size, scores + round_up(size, LANES), -INFINITY);
-    Floats tops = all(-INFINITY), sums = {};
+    Floats tops = all(-1e30f), sums = {};
     for (long at = 0; at < size; at += LANES) tops = larger(tops, load(scores + at));
     float top = largest(tops);
     for (long at = 0; at < size; at += LANES) {
-        Floats powers = exponential(load(scores + at) - top);
+        Floats below = load(scores + at) - top, powers = below < -50 ? Floats{} : exponential(below);
         store(scores + at, powers);
         sums += powers;
     }
-    float share = 1 / sum(sums);
+    float share = 1 / std::max(sum(sums), 1e-30f);
     for (long at = 0; at < size; at += LANES) store(scores + at, load(scores + at) * share);
 }
 
