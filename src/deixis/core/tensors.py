@@ -14,6 +14,13 @@ import torch
 from torch import Tensor
 
 
+def moved(tensor: Tensor, device: torch.device) -> Tensor:
+    """A plain copy to a GPU would wait for all the work that is queued there."""
+    if tensor.is_cpu and device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 @dataclass(frozen=True, slots=True)
 class Seq:
     """Padded sequences. Real positions come first; masked values never affect an output."""
@@ -54,7 +61,7 @@ class Seq:
         return self.values[torch.arange(len(self.mask), device=self.mask.device), self.lengths - 1]
 
     def to(self, device: torch.device) -> Seq:
-        return Seq(self.values.to(device), self.mask.to(device))
+        return Seq(moved(self.values, device), moved(self.mask, device))
 
 
 @dataclass(frozen=True, slots=True)

@@ -137,6 +137,8 @@ class MemoryFusion(Fusion):
 
     def prepare(self, batch: Batch) -> Seq:
         stream = batch.context[self.stream]
-        values = stream.values if stream.mask.all() else stream.zeroed()  # a grid is large, so a copy counts
+        values = (
+            stream.values if stream.mask.is_cpu and stream.mask.all() else stream.zeroed()
+        )  # a grid is large, so a copy counts
         memory = self.projection(standardised(values.to(self.projection.weight.dtype)))
         return stream.with_values(self.dropout(F.layer_norm(memory, memory.shape[-1:])))

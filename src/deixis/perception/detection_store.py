@@ -1,12 +1,13 @@
 """Running a detector over many pictures, into a folder that survives interruption."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import working_in
 from deixis.core.hardware import side_by_side
+from deixis.core.ranks import ALONE, Ranks
 from deixis.core.report import progress
 from deixis.corpus.region_files import DESCRIPTION, FINDS, FORMAT, as_line
 from deixis.perception.detectors import FixedDetector, OpenDetector
@@ -16,7 +17,13 @@ _IN_HAND = 16
 
 
 def extract_regions(
-    wanted: Sequence[Wanted], out: Path, detector: FixedDetector | OpenDetector, name: str, resume: bool, skip_bad: bool
+    wanted: Sequence[Wanted],
+    out: Path,
+    detector: FixedDetector | OpenDetector,
+    name: str,
+    resume: bool,
+    skip_bad: bool,
+    ranks: Ranks = ALONE,
 ) -> None:
     labels = list(detector.labels) if isinstance(detector, OpenDetector) else []
     key = hashlib.sha256(repr([one.name for one in wanted]).encode()).hexdigest()
@@ -25,6 +32,13 @@ def extract_regions(
     def detect(one: Wanted) -> str:
         return as_line(one.name, detector.detect(picture) if (picture := opened(one, skip_bad)) else [])
 
+    def detect_all(some: Sequence[Wanted]) -> Iterator[str]:
+        for first in range(0, len(some), _IN_HAND):
+            yield from side_by_side(detect, some[first : first + _IN_HAND], detector.model.device)
+
+    if not ranks.leads:
+        ranks.assist(detect_all, wanted)
+        return
     with working_in(out):
         goes_on = resume and (out / DESCRIPTION).exists() and (out / FINDS).exists()
         if goes_on and FORMAT.read(out / DESCRIPTION) != about:
@@ -34,8 +48,7 @@ def extract_regions(
         with (out / FINDS).open("ab") as file, progress("Finding objects", len(wanted), done) as advance:
             file.truncate(written.rfind(b"\n") + 1)  # a line may be half written
             FORMAT.write(out / DESCRIPTION, about)
-            for first in range(done, len(wanted), _IN_HAND):
-                for line in side_by_side(detect, wanted[first : first + _IN_HAND], detector.model.device):
-                    file.write(line.encode())
-                    advance(1)
+            for line in ranks.streamed(detect_all, wanted, done):
+                file.write(line.encode())
                 file.flush()
+                advance(1)

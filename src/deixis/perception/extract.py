@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from PIL.Image import Image
 from deixis.core.errors import DeixisError
 from deixis.core.files import visible_entries, working_in
 from deixis.core.hardware import side_by_side
+from deixis.core.ranks import ALONE, Ranks
 from deixis.core.report import progress, skipping
 from deixis.perception.encoders import PictureEncoder
 from deixis.perception.pictures import open_picture
@@ -99,16 +101,21 @@ def extract(
     resume: bool,
     skip_bad: bool,
     follows_lines: bool = False,
+    ranks: Ranks = ALONE,
 ) -> list[FeatureStore]:
     """Fill a store for each view of the encoder called `name`, in one pass over the pictures."""
     names, about = [one.name for one in wanted], {"encoder": name, "follows_lines": follows_lines}
+    encode = partial(encode_pictures, encoder, skip_bad=skip_bad)
+    if not ranks.leads:
+        ranks.assist(encode, wanted)
+        return []
     with ExitStack() as locks:
         for out in outs.values():
             locks.enter_context(working_in(out))
         stores = [_Filling(out, names, about | asdict(view), resume) for view, out in outs.items()]
         first = min(store.first for store in stores)
         with progress("Extracting", len(names), first) as advance:
-            for row, views in enumerate(encode_pictures(encoder, wanted[first:], skip_bad), first):
+            for row, views in enumerate(ranks.streamed(encode, wanted, first), first):
                 for index, store in enumerate(stores):
                     store.put(row, views[index] if views else None)
                 advance(1)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from deixis.core.errors import DeixisError, check_counts
 from deixis.core.example import Clip, Example
 from deixis.core.files import cache_folder
 from deixis.core.hardware import side_by_side
+from deixis.core.ranks import ALONE, Ranks
 from deixis.core.report import progress, skipping
 from deixis.perception.media import read_sound
 from deixis.perception.segment_store import SegmentStore, fill_store
@@ -36,8 +38,8 @@ def _with_rows(example: Example, name: str, rows: np.ndarray | None) -> Example:
 
 
 class SegmentReader:
-    def __init__(self, device: torch.device, precision: str = "auto") -> None:
-        self.device, self.precision = device, precision
+    def __init__(self, device: torch.device, precision: str = "auto", ranks: Ranks = ALONE) -> None:
+        self.device, self.precision, self.ranks = device, precision, ranks
         self._encoders: dict[StreamInfo, Callable[[Clip], np.ndarray]] = {}
 
     def attach(
@@ -61,11 +63,13 @@ class SegmentReader:
     def extract(
         self, examples: Sequence[Example], name: str, stream: StreamInfo, out: Path, resume: bool, skip_bad: bool
     ) -> SegmentStore:
-        def rows_from(first: int) -> Iterator[np.ndarray | None]:
-            return self._rows(examples[first:], name, stream, skip_bad)
-
+        rows_from = partial(self.ranks.streamed, lambda some: self._rows(some, name, stream, skip_bad), examples)
         _check_exist(examples, name, skip_bad)
         return fill_store(out, name, stream, _key(examples, name, stream, skip_bad), len(examples), rows_from, resume)
+
+    def assist(self, examples: Sequence[Example], name: str, stream: StreamInfo, skip_bad: bool) -> None:
+        """Do a share of what the leading rank extracts."""
+        self.ranks.assist(lambda some: self._rows(some, name, stream, skip_bad), examples)
 
     def _rows(
         self, examples: Sequence[Example], name: str, stream: StreamInfo, skip_bad: bool

@@ -28,7 +28,9 @@ _STATES = 1  # raise it when a change makes the cached ones wrong
 class DocumentSchedule(Schedule):
     """An update holds whole documents. Its sentences are batched by length, and share one memory."""
 
-    def __init__(self, recipe: Recipe, rows: list[Encoded], system: System, captions: Sequence[Encoded] = ()) -> None:
+    def __init__(
+        self, recipe: Recipe, rows: Sequence[Encoded], system: System, captions: Sequence[Encoded] = ()
+    ) -> None:
         super().__init__(recipe, rows, system.info.stream_widths, captions)
         self.model, self.lead, self.batch_tokens = system.model, len(system.source.lead), recipe.training.batch_tokens
         places: dict[object, dict[int, int]] = defaultdict(dict)

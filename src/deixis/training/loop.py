@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from deixis.core.errors import DeixisError
 from deixis.core.example import Example
 from deixis.core.hardware import choose_dtype
+from deixis.core.ranks import ALONE, Ranks
 from deixis.core.report import log, progress
 from deixis.corpus.batches import Encoded
+from deixis.corpus.subword_dropout import SubwordDropout
 from deixis.models.folder import System, save_weights
 from deixis.training.checkpoint import Standing, Weights, load_checkpoint, save_checkpoint
 from deixis.training.documents import DocumentSchedule
@@ -21,7 +24,8 @@ from deixis.training.monitor import Monitor, describe
 from deixis.training.recipe import Recipe
 from deixis.training.schedule import Schedule
 from deixis.training.start import target_counts
-from deixis.training.updates import Updater
+from deixis.training.teacher import teacher_of
+from deixis.training.updates import Teaching, Updater
 from deixis.training.validation import Validator
 
 WORK_FOLDER, CHECKPOINT = "training", "checkpoint.safetensors"
@@ -33,11 +37,13 @@ class Trainer:
         self,
         recipe: Recipe,
         system: System,
-        rows: list[Encoded],
+        rows: Sequence[Encoded],
         valid: list[Example],
         out: Path,
         captions: Sequence[Encoded] = (),
+        ranks: Ranks = ALONE,
     ) -> None:
+        self.ranks = ranks
         self.recipe, self.config, self.model, self.out = recipe, recipe.training, system.model, out
         self.checkpoint, self.device = out / WORK_FOLDER / CHECKPOINT, system.model.output_bias.device
         self.schedule = (
@@ -48,9 +54,21 @@ class Trainer:
         self.validator = Validator(system, valid, self.config.metric)
         self.dtype = choose_dtype(self.config.precision, self.device)
         counts = target_counts(rows, len(system.target.vocabulary))
+        config, teacher = self.config, teacher_of(recipe, system)
+        if rate := config.subword_dropout:
+            self.schedule.splitters = [SubwordDropout(side.vocabulary, rate) for side in (system.source, system.target)]
         self.updater = Updater(
-            self.model, recipe.optimiser, self.dtype, self.config.label_smoothing, counts, self.config.context_weight
+            self.model,
+            recipe.optimiser,
+            self.dtype,
+            config.label_smoothing,
+            counts,
+            config.context_weight,
+            Teaching(config.teacher_share, teacher.model) if teacher else Teaching(config.consistency),
+            ranks,
+            keeps_bias=system.info.family in ("t5", "m2m"),  # these have none, and could not be exported with one
         )
+        self.unread: list[tuple[Tensor, int]] = []  # the latest updates' losses and tokens
         self.standing = Standing()
         self.best: Weights = {}
         self.recent: list[Weights] = []  # at the last validations, for averaging
@@ -67,18 +85,27 @@ class Trainer:
             f"Training {share} parameters on {len(self.schedule.rows):,} pairs, for up to "
             f"{self.schedule.total:,} updates ({self.device.type}, {str(self.dtype).removeprefix('torch.')})."
         )
-        standing, monitor = self.standing, Monitor(self.checkpoint.parent, self.standing.update)
+        if self.config.accumulate % self.ranks.count:
+            log.warning(
+                f"An update has {self.config.accumulate} batch(es) for {self.ranks.count} ranks, so some will wait. "
+                f"Set training.accumulate to a multiple of {self.ranks.count}, and training.batch_tokens to suit."
+            )
+        standing = self.standing
+        monitor = Monitor(self.checkpoint.parent, standing.update) if self.ranks.leads else None
         try:
             saved = time.monotonic()
             for _ in self._updates(monitor):
                 every = self.config.validate_every or self.schedule.per_epoch
                 if due := standing.update % every == 0 or standing.update == self.schedule.total:
-                    self._validate(monitor)
-                if due or time.monotonic() - saved >= self.config.checkpoint_seconds:
+                    standing.stale, standing.setbacks = self.ranks.from_leader(lambda: self._validate(monitor))
+                if self.ranks.leads and (due or time.monotonic() - saved >= self.config.checkpoint_seconds):
                     self._save()
                     saved = time.monotonic()
         finally:
-            monitor.close()
+            if monitor:
+                monitor.close()
+        if not self.ranks.leads:
+            return {}
         return {
             "parameters": parameters,
             "updates": standing.update,
@@ -89,7 +116,7 @@ class Trainer:
             "history": standing.history,
         }
 
-    def _updates(self, monitor: Monitor) -> Iterator[None]:
+    def _updates(self, monitor: Monitor | None) -> Iterator[None]:
         standing, total = self.standing, self.schedule.total
         with progress("Training", total, standing.update) as advance:
             detail = ""
@@ -101,27 +128,37 @@ class Trainer:
                     self.schedule.batches(standing.update),
                     partial(self.schedule.sentences, standing.update),
                 )
-                nll, tokens = self.updater.update(batches, rate, sampled, recall, self.schedule.is_all_known)
-                if not math.isfinite(nll):
-                    raise DeixisError(
-                        f"The loss is not finite at update {standing.update + 1:,}. "
-                        "Train again with a lower optimiser.learning_rate."
-                    )
+                self.unread.append(self.updater.update(batches, rate, sampled, recall, self.schedule.is_all_known))
                 standing.update += 1
-                standing.nll += nll
-                standing.tokens += tokens
-                standing.total_tokens += tokens
+                reports = standing.update % _UPDATES_BETWEEN_REPORTS == 0
+                latest = self._read_losses() if reports or self.device.type == "cpu" else math.nan
                 standing.seconds += time.perf_counter() - started
-                if standing.update % _UPDATES_BETWEEN_REPORTS == 0:
+                if reports and monitor:
                     loss, speed = standing.nll / standing.tokens, standing.total_tokens / standing.seconds
-                    monitor.scalars(standing.update, {"train/loss": nll / tokens, "train/learning_rate": rate})
+                    monitor.scalars(standing.update, {"train/loss": latest, "train/learning_rate": rate})
                     detail = (
                         f"epoch {standing.update / self.schedule.per_epoch:.1f}, loss {loss:.3f}, {speed:,.0f} tokens/s"
                     )
                 advance(1, detail)
                 yield
 
-    def _validate(self, monitor: Monitor) -> None:
+    def _read_losses(self) -> float:
+        """Gives the last update's. Reading waits for a GPU, so there it is done seldom."""
+        standing, unread, self.unread, latest = self.standing, self.unread, [], math.nan
+        for update, (nll, tokens) in enumerate(unread, standing.update - len(unread) + 1):
+            if not math.isfinite(latest := float(nll) / tokens):
+                raise DeixisError(
+                    f"The loss is not finite at update {update:,}. Train again with a lower optimiser.learning_rate."
+                )
+            standing.nll += float(nll)
+            standing.tokens += tokens
+            standing.total_tokens += tokens
+        return latest
+
+    def _validate(self, monitor: Monitor | None) -> tuple[int, int]:
+        """Gives what the other ranks need, to keep to the same rate and stop at the same time."""
+        assert monitor
+        self._read_losses()
         standing, scores = self.standing, self.validator.scores()
         weights = {name: tensor.to("cpu", copy=True) for name, tensor in self.model.state_dict().items()}
         self.recent = [*self.recent, weights][-self.config.average :] if self.config.average > 1 else []
@@ -138,6 +175,7 @@ class Trainer:
         )
         standing.nll, standing.tokens = 0.0, 0
         monitor.validated(standing.history)
+        return standing.stale, standing.setbacks
 
     def _finish(self) -> dict[str, Any]:
         standing = self.standing
@@ -155,9 +193,8 @@ class Trainer:
         return {"kept": kept, "valid": scores}
 
     def _save(self) -> None:
-        random = {"cpu": torch.get_rng_state()}
-        if self.device.type == "cuda":
-            random["cuda"] = torch.cuda.get_rng_state(self.device)
+        self._read_losses()
+        random = {"cpu": torch.get_rng_state()}  # each batch seeds a GPU from it
         groups = {"model": self.model.state_dict(), "optimiser": self.updater.optimiser.tensors(), "random": random}
         groups |= {"best": self.best} | {f"recent.{index}": weights for index, weights in enumerate(self.recent)}
         save_checkpoint(self.checkpoint, self.standing, groups)
@@ -169,5 +206,3 @@ class Trainer:
         self.best = groups.get("best", {})
         self.recent = [groups[name] for index in range(len(groups)) if (name := f"recent.{index}") in groups]
         torch.set_rng_state(groups["random"]["cpu"])
-        if self.device.type == "cuda" and "cuda" in groups["random"]:
-            torch.cuda.set_rng_state(groups["random"]["cuda"], self.device)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from deixis.core.config import Config, Count, Natural, NonNegative, Positive, Rate, Share
 from deixis.core.hardware import choose_dtype
+from deixis.core.ranks import ALONE, Ranks
 from deixis.models.model import Model, is_addition
 
 
@@ -59,8 +60,9 @@ class Muon(torch.optim.Optimizer):
     PyTorch's own takes one matrix at a time, always in bfloat16, which is very slow on most CPUs.
     """
 
-    def __init__(self, matrices: list[Tensor], config: OptimiserConfig) -> None:
+    def __init__(self, matrices: list[Tensor], config: OptimiserConfig, ranks: Ranks = ALONE) -> None:
         super().__init__(matrices, {"lr": config.learning_rate})
+        self.ranks = ranks
         self.config, self.dtype = config, choose_dtype("auto", matrices[0].device)
 
     @torch.no_grad()
@@ -75,12 +77,22 @@ class Muon(torch.optim.Optimizer):
                 by_shape[wide[0].shape].append(wide)
         for (_, columns), pairs in by_shape.items():
             directions = torch.stack([direction for _, direction in pairs]).to(self.dtype)
-            for (matrix, _), update in zip(pairs, orthogonalise(directions, self.config.iterations), strict=True):
+            for (matrix, _), update in zip(pairs, self._orthogonalised(directions), strict=True):
                 matrix.mul_(1 - group["lr"] * self.config.weight_decay)
                 matrix.add_(update, alpha=-group["lr"] * self.config.step_size * columns**0.5)
 
+    def _orthogonalised(self, directions: Tensor) -> Tensor:
+        if self.ranks.count == 1:
+            return orthogonalise(directions, self.config.iterations)
+        own, found = slice(self.ranks.own, None, self.ranks.count), torch.zeros_like(directions, dtype=torch.float32)
+        found[own] = orthogonalise(directions[own], self.config.iterations)
+        self.ranks.add_up(found)
+        return found
 
-def _parts(parameters: list[Tensor], embeddings: set[Tensor], config: OptimiserConfig) -> list[torch.optim.Optimizer]:
+
+def _parts(
+    parameters: list[Tensor], embeddings: set[Tensor], config: OptimiserConfig, ranks: Ranks
+) -> list[torch.optim.Optimizer]:
     """Muon for the layers' matrices, if chosen, and AdamW for everything else."""
     muon, decayed, plain = [], [], []
     for parameter in parameters:
@@ -91,23 +103,25 @@ def _parts(parameters: list[Tensor], embeddings: set[Tensor], config: OptimiserC
         else:
             decayed.append(parameter)
     groups = [{"params": decayed, "weight_decay": config.weight_decay}, {"params": plain, "weight_decay": 0}]
-    return [torch.optim.AdamW(groups, betas=config.betas, fused=True), *([Muon(muon, config)] if muon else [])]
+    return [torch.optim.AdamW(groups, betas=config.betas, fused=True), *([Muon(muon, config, ranks)] if muon else [])]
 
 
 class Optimiser:
-    def __init__(self, model: Model, config: OptimiserConfig) -> None:
+    def __init__(self, model: Model, config: OptimiserConfig, ranks: Ranks = ALONE) -> None:
         self.config, self.parameters = config, [one for one in model.parameters() if one.requires_grad]
         by_share: dict[float, list[Tensor]] = defaultdict(list)
         for name, parameter in model.named_parameters():
             if parameter.requires_grad:
                 by_share[1.0 if is_addition(name) else config.backbone_share].append(parameter)
         embeddings: set[Tensor] = set(model.parameters(recurse=False))
-        shared = [(share, part) for share, group in by_share.items() for part in _parts(group, embeddings, config)]
+        shared = [
+            (share, part) for share, group in by_share.items() for part in _parts(group, embeddings, config, ranks)
+        ]
         self.shares, self.parts = [share for share, _ in shared], [part for _, part in shared]
 
     def step(self, rate: float) -> None:
         if self.config.clip_norm:
-            torch.nn.utils.clip_grad_norm_(self.parameters, self.config.clip_norm, foreach=True)
+            torch.nn.utils.clip_grad_norm_(self.parameters, self.config.clip_norm)
         for share, part in zip(self.shares, self.parts, strict=True):
             for group in part.param_groups:
                 group["lr"] = rate * share

@@ -7,13 +7,13 @@ from typing import Any
 from deixis.core.config import assign, merge
 from deixis.core.errors import DeixisError
 from deixis.corpus.datasets import how_to_get
-from deixis.corpus.examples import Files, read_examples
+from deixis.corpus.examples import Files
 from deixis.corpus.masking import is_built_in
 from deixis.models.folder import read_description
 from deixis.models.pretrained.finding import model_folder
 from deixis.training.recipe import DataConfig, Recipe, TrainingConfig
 from deixis.training.recipe_files import SHIPPED, find_recipe, read_recipe
-from deixis.training.sizing import continuing, for_context, sized_recipe
+from deixis.training.sizing import continuing, for_context, sized_recipe, survey
 
 
 def plan(
@@ -45,10 +45,11 @@ def plan(
     shape = values.get("model", {})
     inherits = training.init and not (path and "kind" in shape.get("encoder", {}))
     if not path or inherits:
-        examples = read_examples(data.train, data.encoding)
-        defaults = sized_recipe(examples, bool(data.train.features) or any(one.has_picture for one in examples))
+        defaults = sized_recipe(corpus := survey(data.train, data.encoding))
         if not training.init:
-            defaults = merge(defaults, for_context(examples, data.train))
+            defaults = merge(defaults, for_context(corpus, data.train))
+    if training.teacher:
+        values["training"] = values["training"] | {"teacher": str(Path(training.teacher).resolve())}
     if training.init:
         if Path(training.init).exists():
             values["training"] = values["training"] | {"init": str(Path(training.init).resolve())}

@@ -65,6 +65,10 @@ class TrainingConfig(Config):
     batch_frames: Count = 8000  # in its place for speech: padded frames, of which a second has 100
     accumulate: Count = 3  # forward passes in one update
     label_smoothing: Rate = 0.1
+    subword_dropout: Rate = 0.0  # the chance that a subword is shown as two smaller ones
+    consistency: Rate = 0.0  # this share of each target is the model's prediction in a second pass, with other dropout
+    teacher: str | None = None  # a model folder whose predictions are part of each target
+    teacher_share: Share = 0.5
     context_weight: NonNegative = 0.0  # a word counts 1 + this times the change that context makes to its probability
     sampled_softmax: Natural = 0  # estimate the softmax on this many vocabulary entries; 0 uses all
     exact_share: Share = 0.1  # the last part of the run, which always uses all
@@ -117,6 +121,10 @@ class Recipe(Config):
             raise ValueError("a model of speech has one vocabulary. Set vocabulary.joint = true.")
         if self.data.predicts == "both" and len({self.data.source_language, self.data.target_language} - {None}) < 2:
             raise ValueError("a model that transcribes and translates needs both languages. Pass --from and --to.")
+        if self.training.teacher and self.training.consistency:
+            raise ValueError("a teacher and consistency both set the targets. Leave out one.")
+        if self.training.subword_dropout and (self.model.streams & {"regions", "document", "audio"}):
+            raise ValueError("regions, documents and speech count on each token's place. Set subword_dropout = 0.")
         if self.data.captions and not self.model.has_side_task:
             raise ValueError(
                 'only imagination learns from captions. Add it: model.fusions = [{ kind = "imagination" }]'

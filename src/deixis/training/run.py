@@ -1,22 +1,21 @@
 """A training run in its folder: starting, resuming, and never destroying earlier work by accident."""
 
+import hashlib
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from deixis.core.config import flatten
 from deixis.core.errors import DeixisError
 from deixis.core.files import StoredFormat, visible_entries, working_in
 from deixis.core.hardware import choose_device
+from deixis.core.ranks import ALONE, Ranks
 from deixis.models.folder import DESCRIPTION, VOCABULARIES, WEIGHTS, System
 from deixis.models.pretrained.finding import model_folder
-from deixis.training.corpus import read_corpus
 from deixis.training.loop import CHECKPOINT, WORK_FOLDER, Trainer
+from deixis.training.preparing import prepare
 from deixis.training.recipe import Recipe
-from deixis.training.start import encode_captions, encode_pairs, new_system, normalised, start_at_unigram, target_counts
+from deixis.training.start import start_at_unigram, target_counts
 
 FORMAT = StoredFormat("deixis-run", 1)
 RUN, SUMMARY = "run.json", "summary.json"
@@ -36,9 +35,15 @@ _MAY_CHANGE = (
 
 
 def train(
-    recipe: Recipe, out: Path, *, resume: bool = False, overwrite: bool = False, device: str = "auto"
+    recipe: Recipe,
+    out: Path,
+    *,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: str = "auto",
+    ranks: Ranks = ALONE,
 ) -> dict[str, Any]:
-    """Train into the model folder `out`, and give the run's summary."""
+    """Train into the model folder `out`, and give the run's summary. Only the leading rank has one."""
     check_folder(out, resume, overwrite)
     place, work = choose_device(device), out / WORK_FOLDER
     resuming = resume and (work / CHECKPOINT).exists()
@@ -50,31 +55,23 @@ def train(
             raise DeixisError(f"{out} is the model to start from. Choose another --out.")
         parent = System.load(model_folder(recipe.training.init))
 
-    corpus = read_corpus(recipe, place, parent.info.streams if parent else {})
-    record = {"recipe": recipe.model_dump(mode="json"), "data": corpus.digest()}
-    texts = normalised(corpus.train, recipe)
-    torch.manual_seed(recipe.seed)
-    if resuming and parent:
-        stored = FORMAT.read(work / RUN)
+    stored = FORMAT.read(work / RUN) if resuming else None
+    if stored:
         _check_same_recipe(stored["recipe"], recipe, out)
-        if stored["data"] != record["data"]:
-            raise DeixisError(
-                f"The data has changed since {out} was started. Restore it, or use --init with a new --out."
-            )
-        system = replace(parent, info=parent.info.model_copy(update={"search": recipe.search}))
-    else:
-        system = new_system(recipe, corpus, texts, parent)
-    rows = encode_pairs(system, corpus.train, texts, recipe.data.max_length)
+    prepared = prepare(recipe, place, parent, resuming)
+    system, record = prepared.system, {"recipe": recipe.model_dump(mode="json"), "data": prepared.digest}
+    if stored and stored["data"] != record["data"]:
+        raise DeixisError(f"The data has changed since {out} was started. Restore it, or use --init with a new --out.")
     if not parent:
-        start_at_unigram(system, target_counts(rows, len(system.target.vocabulary)))
+        start_at_unigram(system, target_counts(prepared.rows, len(system.target.vocabulary)))
     del parent  # a pretrained one is large
+    _agree(ranks, system, out, resuming, recipe.seed, recipe.optimiser, recipe.training, prepared.digest)
     system.model.to(place)
     if recipe.training.freeze:
         system.model.freeze()
-    elif system.info.family in ("t5", "m2m"):  # these have no such bias, and could not be exported with one
-        system.model.output_bias.register_hook(torch.zeros_like)
-    captions = encode_captions(system, corpus.captions, recipe.data.max_length)
-    trainer = Trainer(recipe, system, rows, corpus.valid, out, captions)
+    trainer = Trainer(recipe, system, prepared.rows, prepared.valid, out, prepared.captions, ranks)
+    if not ranks.leads:
+        return trainer.run()
 
     with working_in(out):  # only now, with every input checked, is anything written or removed
         if not resuming:
@@ -85,6 +82,17 @@ def train(
         summary = trainer.run()
         FORMAT.write(work / SUMMARY, summary)
     return summary
+
+
+def _agree(ranks: Ranks, system: System, out: Path, *settings: object) -> None:
+    """Check that all ranks have one job, and give them the leader's first weights."""
+    if ranks.count == 1:
+        return
+    job = repr((settings, system.info, system.source.vocabulary.spellings, system.target.vocabulary.spellings))
+    if len(set(ranks.gathered(hashlib.sha256(job.encode()).digest()))) > 1:
+        raise DeixisError(f"The ranks differ in their recipe, data or checkpoint. Give all the same, and one {out}.")
+    for weight in system.model.state_dict().values():
+        ranks.add_up(weight if ranks.leads else weight.zero_())
 
 
 def stored_recipe(out: Path) -> dict[str, Any] | None:

@@ -9,8 +9,10 @@ import numpy as np
 
 from deixis.core.tensors import Batch, Sentences
 from deixis.corpus.batches import Encoded, collate, shuffled_batches
+from deixis.corpus.subword_dropout import SubwordDropout
 from deixis.models.model import Model
 from deixis.training.recipe import Recipe, TrainingConfig
+from deixis.training.tokenised import lengths_of
 
 
 class Schedule:
@@ -19,11 +21,12 @@ class Schedule:
     is_all_known = False  # `sentences` holds all that the model would compute below its one fusion
 
     def __init__(
-        self, recipe: Recipe, rows: list[Encoded], stream_widths: dict[str, int], captions: Sequence[Encoded] = ()
+        self, recipe: Recipe, rows: Sequence[Encoded], stream_widths: dict[str, int], captions: Sequence[Encoded] = ()
     ) -> None:
         self.rows, self.stream_widths, self.accumulate = rows, stream_widths, recipe.training.accumulate
         self.seed, self.masking, self.captions = recipe.seed, recipe.masking, captions
-        self.lengths = lengths = np.array([(len(row.source), row.target_length) for row in rows])
+        self.lengths = lengths = lengths_of(rows)
+        self.splitters: Sequence[SubwordDropout] = ()  # of sources and of targets
         tokens = recipe.training.batch_tokens
         if speech := recipe.model.speech:  # sorted and sized by the sound
             lengths, tokens = lengths[:, [0, 0]], max(recipe.training.batch_frames // speech.stride, 1)
@@ -66,4 +69,7 @@ class Schedule:
         rates = {"image": self.masking.pictures, "regions": self.masking.regions, "video": self.masking.video}
         if dropped := [one for one in self.stream_widths if rates.get(one) and random.random() < rates[one]]:
             row = replace(row, example=row.example.without(dropped))
+        if self.splitters and row.target is not None:
+            source, target = self.splitters
+            row = replace(row, source=source(row.source, random), target=target(row.target, random))
         return row

@@ -1,14 +1,18 @@
 """A recipe for a corpus that comes without one, from scratch or from a trained model."""
 
-from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from deixis.core.config import merge
 from deixis.core.errors import DeixisError
-from deixis.core.example import Example
-from deixis.corpus.examples import Files
+from deixis.core.files import StoredFormat
+from deixis.core.report import progress
+from deixis.corpus.examples import Files, stream_examples
 from deixis.models.folder import ModelInfo
+from deixis.training.tokenised import entry_for, is_large
 
+_SURVEY = StoredFormat("deixis-survey", 1)
 # Target words at most -> width, layers, dropout, epochs, learning rate.
 _SIZES = (
     (50_000, 128, 2, 0.2, 30, 0.003),
@@ -18,12 +22,39 @@ _SIZES = (
 )
 
 
-def sized_recipe(examples: Sequence[Example], with_pictures: bool) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Survey:
+    words: int  # of the targets, by bytes and not by spaces, which some languages do without
+    characters: int  # distinct ones
+    has_pictures: bool
+    is_speech: bool
+
+
+def survey(files: Files, encoding: str) -> Survey:
+    """That of a large corpus is kept in the user's cache."""
+    kept = entry_for([files], encoding).with_suffix(".json") if is_large(files) else None
+    with suppress(DeixisError, OSError, TypeError):
+        if kept:
+            return Survey(**_SURVEY.read(kept))
+    size, characters, has_pictures, has_sound, has_pair = 0, set[str](), False, False, False
+    with progress("Reading", None) as advance:
+        for number, one in enumerate(stream_examples(files, encoding)):
+            size += len((one.target or "").encode())
+            characters.update(one.source + (one.target or "") if number < 100_000 else "")
+            has_pictures, has_sound = has_pictures or one.has_picture, has_sound or one.has_sound
+            has_pair = has_pair or bool(one.source and one.target)
+            advance(1)
+    found = Survey(size // 6, len(characters), has_pictures or bool(files.features), has_sound and not has_pair)
+    if kept:
+        with suppress(DeixisError):  # another rank may be writing the same
+            _SURVEY.write(kept, asdict(found))
+    return found
+
+
+def sized_recipe(corpus: Survey) -> dict[str, Any]:
     """A Transformer whose size, vocabulary and batches follow the amount of text."""
-    # By bytes, not by spaces, which some languages do without.
-    words = sum(len((example.target or "").encode()) for example in examples) // 6
+    words, characters, with_pictures = corpus.words, corpus.characters, corpus.has_pictures
     _, width, layers, dropout, epochs, rate = next(size for size in _SIZES if words <= size[0])
-    characters = len(set().union(*(one.source + (one.target or "") for one in examples[:100_000])))
     update_tokens = min(max(words // 120, 256), 16_384)
     stack = {"kind": "transformer", "layers": layers, "heads": max(4, width // 64), "dropout": dropout, "rotary": True}
     stack["feed_forward"] = 2 * width if width == 128 else 4 * width
@@ -44,11 +75,11 @@ def sized_recipe(examples: Sequence[Example], with_pictures: bool) -> dict[str, 
     }
 
 
-def for_context(examples: Sequence[Example], files: Files) -> dict[str, Any]:
+def for_context(corpus: Survey, files: Files) -> dict[str, Any]:
     """What changes for a corpus that comes with a file of regions, or has sound in place of text."""
     if files.regions:
         return {"model": {"fusions": [{"kind": "explicit"}]}}
-    if any(one.has_sound for one in examples) and not any(one.source and one.target for one in examples):
+    if corpus.is_speech:
         raise DeixisError(
             f"{files.source} is a corpus of speech. Name a recipe for it, such as mboshi/transcribe or "
             "mboshi/translate, with --from and --to."

@@ -1,5 +1,7 @@
 """The model that a run starts with, and its training pairs as token ids."""
 
+import heapq
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,8 +20,11 @@ from deixis.models.config import ModelConfig
 from deixis.models.folder import ModelInfo, System
 from deixis.models.languages import LanguageTags
 from deixis.models.model import is_addition
+from deixis.perception.streams import StreamInfo
 from deixis.training.corpus import Corpus
 from deixis.training.recipe import DataConfig, Recipe
+from deixis.training.teacher import teacher_of
+from deixis.training.tokenised import MappedRows
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,27 @@ def normalised(examples: list[Example], recipe: Recipe) -> Texts:
 
 
 def new_system(recipe: Recipe, corpus: Corpus, texts: Texts, parent: System | None) -> System:
+    if lender := parent or teacher_of(recipe):
+        vocabularies = lender.source.vocabulary, lender.target.vocabulary
+    else:
+        vocabularies = _learn(recipe, texts)
+    longest = longest_source(vocabularies[0], texts)
+    if speech := recipe.model.speech:
+        longest = max(len(encoded_speech(one, speech.stride).source) for one in corpus.train)
+    return system_with(recipe, corpus.streams, vocabularies, longest, parent)
+
+
+def longest_source(vocabulary: Vocabulary, texts: Texts) -> int:
+    return max(len(vocabulary.encode(text)) for text in heapq.nlargest(200, texts.sources, key=len))
+
+
+def system_with(
+    recipe: Recipe,
+    streams: dict[str, StreamInfo],
+    vocabularies: tuple[Vocabulary, Vocabulary],
+    longest: int,
+    parent: System | None,
+) -> System:
     data = recipe.data
     info = ModelInfo(
         model=_joining(recipe.model, parent.info.model) if parent else recipe.model,
@@ -53,18 +79,14 @@ def new_system(recipe: Recipe, corpus: Corpus, texts: Texts, parent: System | No
         predicts=data.predicts,
         text=data.text,
         max_length=data.max_length,
-        streams=corpus.streams,
+        streams=streams,
         search=recipe.search,
         family=parent.info.family if parent else None,
         tags=parent.info.tags if parent and parent.info.family else _task_tags(data),
     )
-    vocabularies = (parent.source.vocabulary, parent.target.vocabulary) if parent else _learn(recipe, texts)
     if recipe.model.tie == "all" and vocabularies[0].spellings != vocabularies[1].spellings and not info.family:
         raise DeixisError(f'{recipe.training.init} has separate vocabularies. Set model.tie = "output".')
     # Beyond the lengths seen in training a model stops early, so longer input is better split.
-    longest = max(len(vocabularies[0].encode(text)) for text in sorted(texts.sources, key=len)[-200:])
-    if speech := recipe.model.speech:
-        longest = max(len(encoded_speech(one, speech.stride).source) for one in corpus.train)
     limit = min(data.max_length, max(longest, parent.info.max_length if parent else 32))
     system = System.build(info.model_copy(update={"max_length": limit}), *vocabularies)
     if parent:
@@ -183,7 +205,9 @@ def encode_captions(system: System, captions: list[Example], max_length: int) ->
     return [row for row in rows if len(row.source) <= max_length + 1]
 
 
-def target_counts(rows: list[Encoded], size: int) -> Tensor:
+def target_counts(rows: Sequence[Encoded], size: int) -> Tensor:
+    if isinstance(rows, MappedRows):
+        return torch.from_numpy(rows.target_counts).float()
     ids = np.concatenate([row.target for row in rows if row.target is not None])
     return torch.from_numpy(np.bincount(ids, minlength=size)).float()
 

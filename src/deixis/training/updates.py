@@ -3,17 +3,26 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from deixis.core.tensors import Batch, Documents, Sentences, Trace
-from deixis.layers.loss import cross_entropy, sampled_cross_entropy
+from deixis.core.ranks import ALONE, Ranks
+from deixis.core.tensors import Batch, Documents, Sentences, Trace, moved
+from deixis.layers.loss import Taught, cross_entropy, sampled_cross_entropy
 from deixis.models.model import Model
 from deixis.training.optimiser import Optimiser, OptimiserConfig
 
 _FREQUENT = 1024  # tokens on which a word's probability is estimated, to weight it
+
+
+class Teaching(NamedTuple):
+    """A share of each target is a prediction: the teacher's, or with none the model's own in a second pass."""
+
+    share: float = 0.0
+    teacher: Model | None = None
 
 
 class Updater:
@@ -27,8 +36,14 @@ class Updater:
         smoothing: float,
         counts: Tensor,
         context_weight: float = 0.0,
+        teaching: Teaching = Teaching(),  # noqa: B008 - immutable
+        ranks: Ranks = ALONE,
+        keeps_bias: bool = False,
     ) -> None:
         """`counts` [V] says how often each token occurs in the training targets."""
+        self.teaching, self.ranks, self.keeps_bias = teaching, ranks, keeps_bias
+        if teaching.teacher:
+            teaching.teacher.to(model.output_bias.device, dtype).eval()
         self.model, self.smoothing, self.device = model, smoothing, model.output_bias.device
         self.worker = model if dtype == torch.float32 else copy.deepcopy(model).to(dtype)
         pairs = zip(model.parameters(), self.worker.parameters(), strict=True)
@@ -36,8 +51,8 @@ class Updater:
         # The embeddings' sparse gradients are added into dense ones, which are allocated once.
         tables = [table for table in model.parameters(recurse=False) if table.requires_grad]
         self.table_gradients = [(table, torch.zeros_like(table)) for table in tables]
-        self.optimiser = Optimiser(model, config)
-        self.importance = (counts.to(self.device) + 0.05).sqrt()
+        self.optimiser = Optimiser(model, config, ranks)
+        self.importance = (counts + 0.05).sqrt()
         self.context_weight, self.frequent = context_weight, self.importance.topk(min(_FREQUENT, len(counts))).indices
 
     def update(
@@ -47,10 +62,11 @@ class Updater:
         sampled: int = 0,
         recall: Callable[[Model], Sentences | None] = lambda _: None,
         is_all_known: bool = False,
-    ) -> tuple[float, int]:
+    ) -> tuple[Tensor, int]:
         """Learn from batches on the CPU. Gives the summed negative log-likelihood and the target tokens.
 
         `recall` gives the states of their documents. Those may be all that is needed of the sentence model.
+        Each rank takes some of the batches. A batch has its own seed, so it makes no difference which.
         """
         with torch.no_grad():
             for weight, working in self.copies:
@@ -64,7 +80,9 @@ class Updater:
         memory = {name: one.detach().requires_grad_(one.requires_grad) for name, one in projected.items()}
         tokens = sum(int(batch.target.mask.sum()) for batch in batches if batch.target)
         total = torch.zeros((), device=self.device)
-        for batch in batches:
+        *seeds, next_seed = torch.randint(1 << 62, (len(batches) + 1,)).tolist()
+        for batch, seed in list(zip(batches, seeds, strict=True))[self.ranks.own :: self.ranks.count]:
+            torch.manual_seed(seed)
             batch = replace(batch, documents=tuple(Documents(one.own, memory) for one in batch.documents))
             loss, nll = self._loss(batch, sampled, sentences if is_all_known else None)
             if loss.requires_grad:  # not so when all that can learn is idle for this batch
@@ -74,8 +92,24 @@ class Updater:
         if used := {projected[name]: one.grad for name, one in memory.items() if one.grad is not None}:
             torch.autograd.backward(list(used), list(used.values()))
             self._gather_gradients()
+        torch.manual_seed(next_seed)
+        if self.ranks.count > 1:
+            total = self._added_over_ranks(total)
+        if self.keeps_bias and self.model.output_bias.grad is not None:
+            self.model.output_bias.grad.zero_()
         self.optimiser.step(rate)
-        return float(total), tokens
+        return total, tokens
+
+    def _added_over_ranks(self, total: Tensor) -> Tensor:
+        """Sums the gradients too. A weight that no rank has used keeps none, as it would on one."""
+        weights = self.optimiser.parameters
+        self.ranks.add_up(users := torch.tensor([one.grad is not None for one in weights], dtype=torch.int32))
+        used = [one for one, count in zip(weights, users.tolist(), strict=True) if count]
+        parts = [torch.zeros_like(one) if one.grad is None else one.grad for one in used]
+        self.ranks.add_up(whole := torch.cat([one.flatten() for one in (*parts, total)]))
+        for weight, gradient in zip(used, whole[:-1].split([one.numel() for one in used]), strict=True):
+            weight.grad = gradient.view_as(weight)
+        return whole[-1].clone()
 
     def _gather_gradients(self) -> None:
         for weight, working in self.copies:
@@ -89,8 +123,8 @@ class Updater:
         if batch.target is None:  # captions, which only the fusions' own losses learn from
             self.worker.encode(batch.to(self.device), trace)
             return sum(trace.losses.values(), nothing := torch.zeros((), device=self.device)), nothing
-        real = batch.target.mask.flatten().nonzero()[:, 0].to(self.device)
-        gold, batch = batch.target.values[batch.target.mask].to(self.device), batch.to(self.device)
+        real = moved(batch.target.mask.flatten().nonzero()[:, 0], self.device)
+        gold, batch = batch.target.values[batch.target.mask], batch.to(self.device)
 
         def states(shown: Batch, trace: Trace | None = None) -> Tensor:
             hidden = self.worker.from_sentences(shown, known) if known else self.worker(shown, trace)
@@ -99,19 +133,32 @@ class Updater:
         if self.context_weight:
             with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []), torch.no_grad():
                 plain = states(_alone(batch))  # with the very dropout that comes next, as far as it can be
-        hidden = states(batch, trace)
+        hidden, passes, taught = states(batch, trace), 1, None
         if self.context_weight:
             hidden = self._stressed(hidden, plain, gold)
+        share, teacher = self.teaching
+        if teacher:
+            with torch.no_grad():
+                theirs = teacher(batch).flatten(0, 1).index_select(0, real)
+            taught = Taught(theirs, teacher.output_weight, teacher.output_bias, share)
+        elif share:  # each pass learns from the other (Liang et al. 2021)
+            hidden, gold, passes = torch.cat([hidden, states(batch)]), gold.repeat(2), 2
+            taught = Taught(
+                hidden.detach().roll(len(real), 0), self.worker.output_weight, self.worker.output_bias, share
+            )
         arguments = hidden, self.worker.output_weight, self.worker.output_bias, gold, self.smoothing
         loss, nll = (
-            sampled_cross_entropy(*arguments, self.importance, sampled) if sampled else cross_entropy(*arguments)
+            sampled_cross_entropy(*arguments, self.importance, sampled, taught)
+            if sampled
+            else cross_entropy(*arguments, taught)
         )
-        return sum(trace.losses.values(), loss), nll
+        return sum(trace.losses.values(), loss / passes), nll / passes
 
     def _stressed(self, hidden: Tensor, plain: Tensor, gold: Tensor) -> Tensor:
         """The same states, but each word's gradient grows with what context does to its probability."""
         with torch.no_grad():
-            entries, places = torch.cat([gold, self.frequent]).unique(return_inverse=True)
+            both = torch.cat([gold, self.frequent]).unique(return_inverse=True)
+            entries, places = (moved(one, self.device) for one in both)
             output = self.worker.output_weight[entries], self.worker.output_bias[entries]
             seeing, blind = (
                 F.linear(one, *output).float().softmax(1).gather(1, places[: len(gold), None])

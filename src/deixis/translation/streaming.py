@@ -7,6 +7,7 @@ from typing import Any
 
 from deixis import __version__
 from deixis.core.example import Example
+from deixis.core.ranks import ALONE, Ranks
 from deixis.core.report import log, progress
 from deixis.corpus.documents import placed
 from deixis.formats.base import Block
@@ -29,6 +30,7 @@ class FileJob:
     skip_bad: bool = False
     is_one_document: bool = False
     cache: Cache | None = None
+    ranks: Ranks = ALONE  # each reads the whole input, and translates a share of every chunk
 
     def use_cache(self, path: Path, has_pictures: bool) -> None:
         translator, glossary = self.translator, self.choices.get("glossary")
@@ -78,7 +80,10 @@ class FileJob:
             chunk.append(block)
             size += block.size
             # Rows of features are counted against the whole input, so that is not cut up.
-            if max(size, len(chunk) // 8) >= max(CHUNK, 8 * self.translator.batch_size) and not self.features:
+            if (
+                max(size, len(chunk) // 8) >= self.ranks.count * max(CHUNK, 8 * self.translator.batch_size)
+                and not self.features
+            ):
                 yield chunk
                 chunk, size = [], 0
         yield chunk
@@ -90,21 +95,29 @@ class FileJob:
         keys: Sequence[Hashable]
         if choices.get("sample"):  # every line gets its own draw
             seed = 1 if choices.get("seed") is None else choices["seed"]
-            keys, choices = range(len(examples)), choices | {"seed": seed + (chunk_number << 32)}
+            keys, choices = (
+                range(len(examples)),
+                choices | {"seed": seed + (chunk_number << 32) + (self.ranks.own << 52)},
+            )
         elif self.cache:
             keys = self.cache.keys(examples)
         else:
             keys = [one if _has_own_context(one) else (one.source, one.image, one.source_context) for one in examples]
-        known: dict[Any, Translation] = self.cache.get(keys) if self.cache else {}  # type: ignore[arg-type]
+        known: dict[Any, Translation] = self.ranks.from_leader(
+            lambda: self.cache.get(keys) if self.cache else {}  # type: ignore[arg-type]
+        )
         wanted: dict[Any, Example] = {}
         for key, example in zip(keys, examples, strict=True):
             if key not in known:
                 wanted.setdefault(key, example)
-        fresh = list(wanted.values())
-        if not self.features:
-            fresh = translator.read_context(fresh, self.mode, None, self.skip_bad)
-        found = dict(zip(wanted, translator.translate_examples(fresh, **choices), strict=True))
-        if self.cache:
+
+        def translate(fresh: Sequence[Example]) -> list[Translation]:
+            if not self.features:
+                fresh = translator.read_context(fresh, self.mode, None, self.skip_bad)
+            return translator.translate_examples(fresh, **choices)
+
+        found = dict(zip(wanted, self.ranks.shared_out(translate, list(wanted.values())), strict=True))
+        if self.cache and self.ranks.leads:
             self.cache.put(found)
         known |= found
         return [known[key] for key in keys]

@@ -51,6 +51,7 @@ def extract(
     options.start_torch(threads)
     from deixis.core.example import Example
     from deixis.core.hardware import choose_device
+    from deixis.core.ranks import joined
     from deixis.corpus import region_files
     from deixis.corpus.examples import Files, read_examples, read_picture_list
     from deixis.perception import extract as extraction
@@ -82,10 +83,13 @@ def extract(
             kind, stream = "audio", StreamInfo(width=1, encoder=LOG_MEL)
         if not any(one.video or (kind == "audio" and one.audio) for one in examples):
             raise DeixisError(f"No line of {corpus} has the field '{kind}'. Add it.")
-        made = SegmentReader(choose_device(device), precision).extract(
-            examples, kind, stream, outs[0], resume, skip_bad
-        )
-        print(f"{made.path}: {len(made.rows):,} segments, width {made.stream.width}, from {made.stream.encoder}")
+        with joined(device) as ranks:
+            reader = SegmentReader(choose_device(device), precision, ranks)
+            if ranks.leads:
+                made = reader.extract(examples, kind, stream, outs[0], resume, skip_bad)
+                print(f"{outs[0]}: {len(made.rows):,} segments, width {made.stream.width}, from {made.stream.encoder}")
+            else:
+                reader.assist(examples, kind, stream, skip_bad)
         return
 
     folder = folder or images or (image_list and image_list.parent)
@@ -117,18 +121,22 @@ def extract(
             read_labels(labels, encoding) if labels else [],
             detector or (OPEN_DETECTOR if labels else FIXED_DETECTOR),
         )
-        finder = load_detector(name, listed, choose_device(device), precision)
-        if isinstance(finder, OpenDetector) and not listed:
-            raise DeixisError(f"{name} must be told what to look for. Pass --labels, with one a line.")
         distinct = list({one.name: one for one in wanted if one.picture}.values())
-        extract_regions(distinct, outs[0], finder, encoder_name(name), resume, skip_bad)
-        print(f"{outs[0]}: the regions of {len(distinct):,} pictures, from {name}")
+        with joined(device) as ranks:
+            finder = load_detector(name, listed, choose_device(device), precision)
+            if isinstance(finder, OpenDetector) and not listed:
+                raise DeixisError(f"{name} must be told what to look for. Pass --labels, with one a line.")
+            extract_regions(distinct, outs[0], finder, encoder_name(name), resume, skip_bad, ranks)
+        if ranks.leads:
+            print(f"{outs[0]}: the regions of {len(distinct):,} pictures, from {name}")
         return
     name = encoder_name(encoder or DEFAULT_ENCODER)
-    loaded = load_encoder(name, list(views), choose_device(device), precision)
-    for store in extraction.extract(
-        wanted, views, loaded, name, resume=resume, skip_bad=skip_bad, follows_lines=bool(image_list)
-    ):
+    with joined(device) as ranks:
+        loaded = load_encoder(name, list(views), choose_device(device), precision)
+        stores = extraction.extract(
+            wanted, views, loaded, name, resume=resume, skip_bad=skip_bad, follows_lines=bool(image_list), ranks=ranks
+        )
+    for store in stores:
         positions = f"{store.values.shape[1]} positions of " * (store.view.form == "grid")
         count = len(wanted) - len(store.skipped)
         print(f"{store.path}: {count:,} pictures, {positions}width {store.width}, from {store.view.of(name)}")

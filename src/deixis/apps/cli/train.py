@@ -61,6 +61,7 @@ def train(
     """Train a translator on parallel text or speech, with or without context."""
     options.start_torch(threads)
     from deixis.core.config import assign, merge
+    from deixis.core.ranks import joined
     from deixis.perception.segment_store import SegmentStore
     from deixis.training import run
     from deixis.training.monitor import describe
@@ -118,12 +119,14 @@ def train(
     else:
         planned = plan(recipe, data, choices, settings or ())
     try:
-        summary = run.train(planned, out, resume=resume, overwrite=overwrite, device=device)
+        with joined(device) as ranks:
+            summary = run.train(planned, out, resume=resume, overwrite=overwrite, device=device, ranks=ranks)
     except KeyboardInterrupt:
         log.info("Interrupted. To go on, run the same command with --resume.")
         raise
-    summary.pop("history")
-    print(json.dumps(summary) if as_json else f"{out}: validation {describe(summary['valid'])}")
+    if ranks.leads:
+        summary.pop("history")
+        print(json.dumps(summary) if as_json else f"{out}: validation {describe(summary['valid'])}")
 
 
 def _given(**values: Any) -> dict[str, Any]:

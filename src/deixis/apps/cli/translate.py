@@ -1,5 +1,6 @@
 """`deixis translate`."""
 
+from collections import deque
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -85,6 +86,7 @@ def translate(
     """Translate sentences or a file. A file comes back in its own format."""
     from deixis.apps.cli.translate_input import Input, json_lines
     from deixis.core.languages import base_language, language_code
+    from deixis.core.ranks import joined
     from deixis.corpus.examples import Files
     from deixis.corpus.glossary import read_glossary
     from deixis.corpus.lines import STDIN, likely_encoding
@@ -136,6 +138,9 @@ def translate(
 
     mode, translator, name = options.mode(context, no_context), None, None
     with ExitStack() as stack:
+        ranks = stack.enter_context(joined(device))
+        if ranks.count > 1 and not text and (is_recording(files.source) or not files.source.is_file()):
+            raise DeixisError("Several ranks each read the input. Give it as a file of text, with -i.")
         if is_recording(files.source):
             from deixis.apps.cli import recordings
 
@@ -173,11 +178,13 @@ def translate(
         choices |= {"drew_on": True} if as_json and translator.engine.reads_documents else {}
         if readings:
             choices["readings"] = translator.checked_readings(parse_readings(readings), mode)
-        job = FileJob(translator, choices, mode, features, skip_bad, given.is_one_document)
+        job = FileJob(translator, choices, mode, features, skip_bad, given.is_one_document, ranks=ranks)
         if cache:
             job.use_cache(cache, has_pictures=bool(pictured or features or image or image_column or video))
         results = stack.enter_context(closing(job.run(given.blocks(), total)))
-        if as_json:
+        if not ranks.leads:
+            deque(results, maxlen=0)  # it does its share, and the leader writes
+        elif as_json:
             json_lines(results, translator.context.resolve(mode), given.is_segments, output)
         else:
             given.document.write((block.render([one.text for one in found]) for block, found in results), output)

@@ -1,0 +1,23 @@
+"""The trained model whose predictions a student learns from (Hinton et al. 2015)."""
+
+from pathlib import Path
+
+from deixis.core.errors import DeixisError
+from deixis.models.folder import System
+from deixis.training.recipe import Recipe
+
+
+def teacher_of(recipe: Recipe, student: System | None = None) -> System | None:
+    """A student that starts from nothing takes its teacher's vocabulary."""
+    if not (name := recipe.training.teacher):
+        return None
+    teacher = System.load(Path(name))
+    info, data = teacher.info, recipe.data
+    if info.family or info.model.read_streams or info.model.reads_documents or recipe.model.speech:
+        raise DeixisError(f"{name} cannot teach this model. Both read text, and a teacher is text-only and our own.")
+    teacher = teacher.with_info(info.for_pair(data.source_language, data.target_language, name))
+    if info.text != data.text:
+        raise DeixisError(f'{name} reads {info.text} text, unlike this recipe. Set data.text = "{info.text}".')
+    if student and not (student.source.same_as(teacher.source) and student.target.same_as(teacher.target)):
+        raise DeixisError(f"{name} has another vocabulary than this model. Leave out --init, or training.teacher.")
+    return teacher
