@@ -51,7 +51,7 @@ def french_form(text):
 
 
 def load(to):
-    return Translator.load("google-t5/t5-small", to=to)
+    return Translator.load("google-t5/t5-small", to=to, precision=arguments.precision)
 
 
 def with_features(examples):
@@ -212,6 +212,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--model", action="append", help="For roles: a trained model in place of t5-small.")
+    parser.add_argument("--precision", default="float32")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--lines", type=int, default=256, help="Of each set, for document_speed.")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())

@@ -1,21 +1,16 @@
-"""An imported translator beside transformers, on Multi30k's raw en-de text.
+"""An imported translator beside transformers, on Multi30k's raw en-de text: logits and greedy output, in float32.
 
-python benchmarks/pretrained.py match --data data   # logits and greedy output, in float32
-python benchmarks/pretrained.py speed --data data   # beam 5, in turn, with BLEU beside it
+python benchmarks/pretrained.py match --data data
 """
 
 import argparse
-import statistics
 import sys
-import time
 from pathlib import Path
 
-import sacrebleu
 import torch
 import transformers
 
 from deixis import Translator
-from deixis.core.hardware import has_fast_bfloat16, keep_freed_memory
 from deixis.corpus.lines import read_lines
 
 MODEL, PREFIX = "google-t5/t5-small", "translate English to German: "
@@ -37,7 +32,7 @@ class Peer:
 
 
 @torch.inference_mode()
-def match(sources: list[str], references: list[str], _: int) -> None:
+def match(sources: list[str], references: list[str]) -> None:
     from deixis.core.tensors import Batch, Seq
     from deixis.models.folder import System
 
@@ -56,40 +51,16 @@ def match(sources: list[str], references: list[str], _: int) -> None:
     sys.exit(largest > 1e-3 or bool(different))
 
 
-def speed(sources: list[str], references: list[str], rounds: int) -> None:
-    systems = {}
-    for precision in ("float32", "bfloat16") if has_fast_bfloat16(torch.device("cpu")) else ("float32",):
-        peer, ours = Peer(getattr(torch, precision)), Translator.load(MODEL, to="de", precision=precision, device="cpu")
-        systems[f"transformers, {precision}"] = lambda texts, peer=peer: peer.translate(texts, 5)
-        systems[f"deixis, {precision}"] = lambda texts, ours=ours: [one.text for one in ours.translate(texts, beam=5)]
-    speeds, bleu = {name: [] for name in systems}, {}
-    for _ in range(rounds):
-        for name, translate in systems.items():
-            start = time.perf_counter()
-            output = translate(sources)
-            speeds[name].append(len(sources) / (time.perf_counter() - start))
-            bleu[name] = sacrebleu.corpus_bleu(output, [references]).score
-            print(f"{name}: {speeds[name][-1]:.1f} sentences/s", file=sys.stderr, flush=True)
-    print(f"{len(sources)} sentences, {torch.get_num_threads()} thread(s)\n")
-    print("| system | BLEU | sentences a second | times transformers in float32: median (range) |\n|---|---|---|---|")
-    for name, own in speeds.items():
-        ratios = [ours / theirs for ours, theirs in zip(own, speeds["transformers, float32"], strict=True)]
-        spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        print(f"| {name} | {bleu[name]:.1f} | {statistics.median(own):.1f} | {spread} |")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("task", choices=["match", "speed"])
+    parser.add_argument("task", choices=["match"])
     parser.add_argument("--data", type=Path, default=Path("data"))
     parser.add_argument("--split", default="test_2016_flickr")
     parser.add_argument("--sentences", type=int, default=200)
-    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    keep_freed_memory()  # as the command line does; both sides gain from it here
     raw = arguments.data / "multi30k/data/task1/raw"
     columns = (read_lines(raw / f"{arguments.split}.{side}.gz")[: arguments.sentences] for side in ("en", "de"))
-    {"match": match, "speed": speed}[arguments.task](*columns, arguments.rounds)
+    match(*columns)
 
 
 if __name__ == "__main__":

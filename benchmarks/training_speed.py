@@ -1,9 +1,4 @@
-"""Training speed of the Tiny shape: deixis beside Eole, in turn, on the same subwords.
-
-    python benchmarks/training_speed.py --data data
-
-Eole is installed into `.peers` on the first run. Speed is real target tokens a second, padding excluded.
-"""
+"""Training beside Eole, on the same subwords. Speed is real target tokens a second, padding excluded."""
 
 import argparse
 import json
@@ -11,26 +6,44 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import sentencepiece
 import torch
+from measuring import print_header, print_row
+from peers import ROOT, peak, peers_python, ratios
 
 from deixis.core.hardware import has_fast_bfloat16
+from deixis.training.recipe_files import find_recipe, read_recipe
 
-ROOT = Path(__file__).resolve().parent.parent
 TOKENS_AN_UPDATE, DROPOUT, SMOOTHING = 4096, 0.3, 0.1
 # Without what Eole's run lacks: the whole softmax, AdamW, and no rotary positions or word dropout.
 SAME_WORK = [
     "training.sampled_softmax=0",
     "optimiser.kind=adamw",
-    f"training.batch_tokens={TOKENS_AN_UPDATE // 2}",
-    "training.accumulate=2",
     f"training.label_smoothing={SMOOTHING}",
     *(f"model.{side}_word_dropout=0" for side in ("source", "target")),
     *(f"model.{part}.{key}" for part in ("encoder", "decoder") for key in ("rotary=false", f"dropout={DROPOUT}")),
 ]
+EOLE_MODELS = {
+    "multi30k/tiny": {
+        "architecture": "transformer",
+        "layers": 4,
+        "heads": 4,
+        "hidden_size": 128,
+        "transformer_ff": 256,
+        "embeddings": {"word_vec_size": 128, "position_encoding_type": "SinusoidalInterleaved"},
+    },
+    # Its tied output layer must be as wide as its state. This is the width that gives as many parameters as ours.
+    "multi30k/cgru": {
+        "architecture": "rnn",
+        "layers": 2,
+        "hidden_size": 184,
+        "encoder": {"rnn_type": "GRU"},
+        "decoder": {"rnn_type": "GRU", "global_attention": "mlp"},
+        "embeddings": {"word_vec_size": 184, "position_encoding_type": None},
+    },
+}
 
 
 def last_json_line(command: list, threads: int) -> dict:
@@ -40,22 +53,16 @@ def last_json_line(command: list, threads: int) -> dict:
     return json.loads(run.stdout.splitlines()[-1])
 
 
-def install_eole() -> Path:
-    python, done = ROOT / ".peers/bin/python", ROOT / ".peers/.eole"
-    if not done.exists():
-        subprocess.run([sys.executable, "-m", "venv", ROOT / ".peers"], check=True)
-        for packages in (["torch"], ["eole==0.6.4", "aiohttp"]):
-            subprocess.run(
-                [python, "-m", "pip", "install", "-q", "-c", ROOT / "constraints.txt", *packages], check=True
-            )
-        done.touch()
-    return python
-
-
-def run_deixis(arguments: argparse.Namespace, work: Path, settings: list[str]) -> dict:
-    command = [sys.executable, "-m", "deixis", "train", "multi30k/tiny", "--data", arguments.data, "--json"]
+def run_deixis(recipe: str, arguments: argparse.Namespace, work: Path, settings: list[str]) -> dict:
+    """A rank a core, with the recipe's tokens an update shared evenly among them."""
+    ranks, own = arguments.threads, read_recipe(find_recipe(recipe))["training"]
+    batches = -(-own["accumulate"] // ranks) * ranks
+    tokens = TOKENS_AN_UPDATE if settings else own["accumulate"] * own["batch_tokens"]
+    settings = [*settings, f"training.accumulate={batches}", f"training.batch_tokens={tokens // batches}"]
+    command = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    command += [f"--nproc-per-node={ranks}", "-m", "deixis", "train", recipe, "--data", arguments.data, "--json"]
     command += [f"--set={one}" for one in (*settings, f"training.max_updates={3 * arguments.updates}")]
-    return last_json_line([*command, "--out", work / "deixis", "--overwrite", "--device", "cpu"], arguments.threads)
+    return last_json_line([*command, "--out", work / "deixis", "--overwrite", "--device", "cpu"], 1)
 
 
 def write_eole_data(data: Path, work: Path) -> None:
@@ -67,23 +74,14 @@ def write_eole_data(data: Path, work: Path) -> None:
     (work / "vocabulary").write_text("".join(f"{piece}\t1\n" for piece in pieces), "utf-8")
 
 
-def run_eole(arguments: argparse.Namespace, work: Path, python: Path, precision: str) -> dict:
+def run_eole(recipe: str, arguments: argparse.Namespace, work: Path, precision: str) -> dict:
     config = {
         "seed": 1,
         "src_vocab": str(work / "vocabulary"),
         "share_vocab": True,
         "vocab_size_multiple": 1,
         "data": {"corpus": {"path_src": str(work / "en"), "path_tgt": str(work / "de")}},
-        "model": {
-            "architecture": "transformer",
-            "layers": 4,
-            "heads": 4,
-            "hidden_size": 128,
-            "transformer_ff": 256,
-            "share_embeddings": True,
-            "share_decoder_embeddings": True,
-            "embeddings": {"word_vec_size": 128, "position_encoding_type": "SinusoidalInterleaved"},
-        },
+        "model": EOLE_MODELS[recipe] | {"share_embeddings": True, "share_decoder_embeddings": True},
         "training": {
             "model_path": str(work / "eole"),
             "train_steps": arguments.updates + 2,
@@ -104,42 +102,30 @@ def run_eole(arguments: argparse.Namespace, work: Path, python: Path, precision:
         },
     }
     (work / "eole.yaml").write_text(json.dumps(config))  # JSON is YAML
-    return last_json_line([python, ROOT / "benchmarks/timed_eole.py", work / "eole.yaml"], arguments.threads)
+    return last_json_line([peers_python(), ROOT / "benchmarks/timed_eole.py", work / "eole.yaml"], arguments.threads)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", type=Path, default=Path("data"))
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--updates", type=int, default=20, help="timed in Eole; deixis gets three times as many")
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    arguments = parser.parse_args()
-    python, bfloat16 = install_eole(), has_fast_bfloat16(torch.device("cpu"))
-
+def measure(recipe: str, arguments: argparse.Namespace, work: Path) -> None:
     results: dict[str, list[dict]] = {}
 
     def record(name: str, result: dict) -> None:
         results.setdefault(name, []).append(result)
         print(f"{name}: {result['tokens_per_second']:,.0f} tokens/s", file=sys.stderr, flush=True)
 
-    with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
-        for _ in range(arguments.rounds):
-            record("deixis, same work", run_deixis(arguments, work, SAME_WORK))
-            write_eole_data(arguments.data, work)
-            for precision in ("fp32", "bf16") if bfloat16 else ("fp32",):  # emulated bfloat16 is never the better
-                record(f"Eole, {precision}", run_eole(arguments, work, python, precision))
-            record("deixis, multi30k/tiny as shipped", run_deixis(arguments, work, []))
+    for _ in range(arguments.rounds):
+        record("deixis", run_deixis(recipe, arguments, work, []))
+        write_eole_data(arguments.data, work)
+        for precision in ("fp32", "bf16") if has_fast_bfloat16(torch.device("cpu")) else ("fp32",):
+            record(f"Eole, {precision}", run_eole(recipe, arguments, work, precision))
+        if recipe == "multi30k/tiny":
+            record("deixis, same work", run_deixis(recipe, arguments, work, SAME_WORK))
 
     speeds = {name: [run["tokens_per_second"] for run in runs] for name, runs in results.items()}
     peer = [max(one) for one in zip(*(speeds[name] for name in speeds if name.startswith("Eole")), strict=True)]
-    print(f"{arguments.threads} thread(s), {'with' if bfloat16 else 'without'} bfloat16 hardware\n")
-    print("| system | parameters | target tokens a second | times Eole: median (range) |\n|---|---|---|---|")
+    values, limit = read_recipe(find_recipe(recipe)), peak(arguments.threads)
+    unsampled = (values["vocabulary"]["size"] - values["training"]["sampled_softmax"]) * values["model"]["width"]
+    print_header(recipe, "parameters", "target tokens a second", "times Eole", "of peak")
     for name, own in speeds.items():
-        ratios = [ours / theirs for ours, theirs in zip(own, peer, strict=True)]
-        spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        print(f"| {name} | {results[name][0]['parameters']:,} | {statistics.median(own):,.0f} | {spread} |")
-
-
-if __name__ == "__main__":
-    main()
+        parameters, speed = results[name][0]["parameters"], statistics.median(own)
+        share = 6 * (parameters - unsampled * (name == "deixis")) * speed / limit  # six operations a weight in use
+        print_row(name, f"{parameters:,}", f"{speed:,.0f}", ratios(own, peer), f"{share:.0%}")

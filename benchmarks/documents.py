@@ -1,0 +1,106 @@
+"""Models of documents: pronouns and talks on a frozen t5-small, and what a long document costs.
+
+python benchmarks/documents.py DATA pronouns|frozen|cost [--work runs] [--beam 5]
+
+`cost` takes its models from the experiment benchmarks/documents.toml. Finished training is not done again.
+"""
+
+import argparse
+import logging
+from itertools import islice
+from pathlib import Path
+
+from measuring import deixis, print_header, print_row, write_lines
+
+from deixis import Translator
+from deixis.core.hardware import keep_freed_memory
+from deixis.corpus.contrastive import read_contrastive
+from deixis.corpus.examples import Files, read_examples
+from deixis.corpus.lines import read_lines
+from deixis.evaluation.contrast import contrast
+from deixis.evaluation.metric import Options
+from deixis.evaluation.metrics import build_metrics, measure
+from deixis.evaluation.shuffling import shuffled
+
+EUROPARL_LINES = 500
+
+
+def trained(name, *options):
+    if not ((folder := arguments.work / name) / "training/summary.json").exists():
+        deixis("train", f"documents/{name}", *options, "--out", folder, "--resume")
+    return folder
+
+
+def print_bleu(name, translator, examples):
+    examples, bleu = [one for one in examples if one.source], build_metrics(["bleu"], Options())["bleu"]
+    texts = [
+        [one.text for one in translator.translate_examples(read, beam=arguments.beam, notices=False)]
+        for read in (translator.read_context(examples, mode) for mode in ("none", "trained"))
+    ]
+    alone, seeing = (measure(bleu, [one], [[example.target for example in examples]]) for one in texts)
+    changed = sum(one != other for one, other in zip(*texts, strict=True))
+    scores = f"{alone.score:.2f}", f"{seeing.score:.2f}", f"{seeing.against(alone)['p']:.3f}"
+    print_row(name, f"{len(examples):,}", f"{changed:,}", *scores)
+
+
+def pronouns(data):
+    folder = trained("pronouns", "--data", data)
+    items = read_contrastive(data / "pronouns-enfr/dev.jsonl", "utf-8", None, "fr").items
+    ours = Translator.load(folder, precision="float32")
+    print_header("context", "accuracy")
+    for mode in ("trained", "none", "shuffled"):
+        examples = ours.read_context([one.example for one in items], "none" if mode == "none" else "trained")
+        examples = shuffled(examples, "document", 1) if mode == "shuffled" else examples
+        print_row(mode, contrast(ours, items, examples, "total")["accuracy"])
+
+    paths = {key: data / f"europarl-enfr/test.{end}.gz" for key, end in (("source", "en"), ("target", "fr"))}
+    examples = read_examples(Files(**paths, docids=data / "europarl-enfr/test.docids.gz"))[:EUROPARL_LINES]
+    print_header("test", "lines", "changed", "BLEU alone", "with context", "p")
+    print_bleu("Europarl", Translator.load(folder), examples)
+
+
+def frozen(data):
+    home, joined = data / "documents-ende", {}
+    for side in ("en", "de"):
+        lines = [line for name in ("ted", "news", "europarl") for line in read_lines(home / f"{name}.dev.{side}.gz")]
+        joined[side] = write_lines(arguments.work / f"frozen.{side}", lines)
+    translator = Translator.load(trained("frozen", "--source", joined["en"], "--target", joined["de"], "--to", "de"))
+    print_header("test", "lines", "changed", "BLEU alone", "with context", "p")
+    for name in ("ted", "news"):
+        files = Files(source=home / f"{name}.test.en.gz", target=home / f"{name}.test.de.gz")
+        print_bleu(name, translator, read_examples(files))
+
+
+def cost(data):
+    """Each is one document, through the command line. Start-up is timed on one line, and taken off."""
+    distinct, systems = dict.fromkeys(read_lines(data / "europarl-enfr/train.en.gz")), {}
+    for name in ("sentence", "encoder sparse-soft", "decoder sparse-soft"):
+        systems[name] = arguments.work / "documents" / name / "en-fr/seed1"
+
+    def run(folder, size):
+        source = write_lines(arguments.work / "long.en", ["<d>", *islice(filter(None, distinct), size)])
+        output = "-o", arguments.work / "long.fr", "--overwrite"
+        return deixis("translate", "-m", folder, "-i", source, *output, "--beam", arguments.beam)
+
+    start_up = min(run(systems["sentence"], 1).seconds for _ in range(2))
+    print_header("sentences", "system", "seconds", "times the sentence model", "MB")
+    for size in arguments.sizes:
+        costs = {name: run(folder, size) for name, folder in systems.items()}
+        for name, (seconds, megabytes) in costs.items():
+            ratio = (seconds - start_up) / (costs["sentence"].seconds - start_up)
+            print_row(f"{size:,}", name, seconds - start_up, f"{ratio:.2f}", f"{megabytes:,.0f}")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (pronouns, frozen, cost)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--work", type=Path, default=Path("runs"))
+    parser.add_argument("--beam", type=int, default=5)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[200, 2000, 20_000], help="For cost.")
+    arguments = parser.parse_args()
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    keep_freed_memory()
+    for part in arguments.parts:
+        parts[part](arguments.data)

@@ -1,0 +1,57 @@
+"""deixis beside its peers, each side in turn. The first run installs them into `.peers`.
+
+python benchmarks/speed.py DATA training|translating|scale [--model MODEL]... [--threads N] [--rounds 3]
+"""
+
+import argparse
+import os
+import tempfile
+from itertools import islice
+from pathlib import Path
+
+import torch
+import training_speed
+import translating_speed
+from measuring import deixis, print_header, print_row, write_lines
+
+from deixis.corpus.lines import read_lines
+
+
+def training(arguments, work):
+    for recipe in training_speed.EOLE_MODELS:
+        training_speed.measure(recipe, arguments, work)
+
+
+def translating(arguments, work):
+    for model in arguments.model or ["google-t5/t5-small"]:
+        translating_speed.measure(model, arguments.data, work, arguments.threads, arguments.rounds)
+
+
+def scale(arguments, work):
+    """Multi30k over and over, each copy with its number, so that no pair repeats."""
+    home = arguments.data / "multi30k/data/task1/tok"
+    print_header("pairs", "first run, s", "MB", "later, to the end of one update, s", "MB")
+    for size in (300_000, 3_000_000):
+        corpus = ["--set=training.max_updates=1", "--set=data.tokenised=true", "--out", work / "model", "--overwrite"]
+        for flag, side in (("--source", "en"), ("--target", "de")):
+            lines = read_lines(home / f"train.lc.norm.tok.{side}")
+            copies = (f"{line} {copy}" for copy in range(size) for line in lines)
+            corpus += [flag, write_lines(work / f"{size}.{side}", islice(copies, size))]
+        first, later = (deixis("train", "multi30k/tiny", *corpus) for _ in range(2))
+        print_row(f"{size:,}", *(f"{one:,.0f}" for one in (*first, *later)))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (training, translating, scale)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--model", action="append", help="For translating. By default t5-small.")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--updates", type=int, default=6, help="Timed in Eole; deixis gets three times as many.")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    given = parser.parse_args()
+    for part in given.parts:
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ |= {"DEIXIS_CACHE": folder} if part == "scale" else {}
+            parts[part](given, Path(folder))

@@ -1,0 +1,109 @@
+"""Beam 5 on test2016 en-de, beside CTranslate2 and transformers on the same weights."""
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import sacrebleu
+from measuring import deixis, print_header, print_row
+from peers import ROOT, peak, peers_python, ratios
+from timed_translator import BEAM, FUSIONS
+
+from deixis.corpus.lines import read_lines
+from deixis.models.config import ModelConfig
+from deixis.models.folder import System
+from deixis.models.pretrained.finding import model_folder
+from deixis.perception.streams import StreamInfo
+
+ALONE = 10  # sentences, one at a time
+SAMPLE = 32  # of each round, for transformers, which is slow
+TRIAL = 64  # of val, on which CTranslate2's precision and threading are chosen; four times that for a small model
+
+
+class Worker:
+    def __init__(self, kind, *settings):
+        python, started = sys.executable if kind == "deixis" else peers_python(), time.perf_counter()
+        command = [python, ROOT / "benchmarks/timed_translator.py", kind, *map(str, settings)]
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.ask(["a dog runs ."])
+        self.start_up = time.perf_counter() - started
+
+    def ask(self, texts):
+        print(json.dumps(texts), file=self.process.stdin, flush=True)
+        return json.loads(self.process.stdout.readline())
+
+
+def best_ctranslate2(folder, threads, texts):
+    layouts = {(threads, 1), (1, threads)}
+    tried = {(kind, *one): Worker("ctranslate2", folder, kind, *one) for kind in ("float32", "int8") for one in layouts}
+    seconds = {settings: worker.ask(texts)["seconds"] for settings, worker in tried.items()}
+    best = min(seconds, key=seconds.get)
+    print(f"CTranslate2's seconds, by precision, workers and threads: {seconds}", file=sys.stderr)
+    return "CTranslate2, {}, {} worker(s)".format(*best), tried[best]
+
+
+def with_fusion(system, name, out):
+    """Eased in and untrained, so that it costs what it would and the translations stay the same."""
+    fusion, (_, width) = FUSIONS[name]
+    shape = ModelConfig.parse(system.info.model.model_dump() | {"fusions": [fusion | {"ease_in": True}]}, name)
+    info = system.info.model_copy(update={"model": shape, "streams": {"image": StreamInfo(width=width)}})
+    fused = System.build(info, system.source.vocabulary, system.target.vocabulary)
+    fused.model.load_state_dict(system.model.state_dict(), strict=False)
+    fused.save(out)
+    return out
+
+
+def operations(system, sources, translations):
+    """In the products with weights, if every step had a whole beam."""
+    model = system.model
+    encoder, decoder = (sum(one.numel() for one in stack.parameters()) for stack in (model.encoder, model.decoder))
+    once = sum(layer.source_attention.key_value.weight.numel() for layer in model.decoder.layers)
+    read = sum(len(system.source.ids(one)) for one in sources)
+    written = sum(len(system.target.ids(one)) for one in translations)
+    return 2 * (read * (encoder + once) + BEAM * written * (decoder - once + model.output_weight.numel()))
+
+
+def measure(model: str, data: Path, work: Path, threads: int, rounds: int) -> None:
+    """Each round takes its own part of the test set, so BLEU is on all of it."""
+    system = System.load(model_folder(model))
+    system = system.with_info(system.info.for_pair("en", "de", model))
+    is_imported, home = bool(system.info.family), data / "multi30k/data/task1"
+    form = "raw/{}.{}.gz" if system.info.text == "raw" else "tok/{}.lc.norm.tok.{}"
+    sources, references = (read_lines(home / form.format("test_2016_flickr", side)) for side in ("en", "de"))
+    trial = read_lines(home / form.format("val", "en"))[: TRIAL * (1 if is_imported else 4)]
+    deixis("export", "-m", model, "--to", "de", "-o", work / "exported", "--overwrite")
+
+    peer, worker = best_ctranslate2(work / "exported", threads, trial)
+    workers = {peer: worker} | {
+        f"deixis, {one}": Worker("deixis", model, one, threads, 1) for one in ("float32", "int8")
+    }
+    if is_imported:
+        workers["transformers, float32"] = Worker("transformers", model, "float32", 1, threads)
+    for name in ["gated"] if is_imported else FUSIONS:
+        folder = with_fusion(system, name, work / name)
+        workers[f"deixis, int8, {name}"] = Worker("deixis", folder, "int8", threads, 1, name)
+    speeds, texts, memory = {name: [] for name in workers}, {name: [] for name in workers}, {}
+    for number in range(rounds):
+        for name, worker in workers.items():
+            asked = sources[number::rounds][: SAMPLE if name.startswith("transformers") else None]
+            answer = worker.ask(asked)
+            speeds[name].append(len(asked) / answer["seconds"])
+            texts[name] += answer["texts"]
+            memory[name] = answer["MB"]
+            print(f"{name}: {speeds[name][-1]:.1f} sentences/s", file=sys.stderr, flush=True)
+
+    references = [one for number in range(rounds) for one in references[number::rounds]]
+    scoring = {"tokenize": "none", "force": True} if system.info.text == "moses" else {}
+    share = operations(system, sources, texts["deixis, float32"]) / len(sources) / peak(threads)
+    print_header(model, "BLEU", "sentences a second", "times CTranslate2", "of peak", "one, ms", "start-up, s", "MB")
+    for name, worker in workers.items():
+        is_whole, speed = len(texts[name]) == len(references), statistics.median(speeds[name])
+        bleu = f"{sacrebleu.corpus_bleu(texts[name], [references], **scoring).score:.2f}" if is_whole else ""
+        latency = statistics.median(worker.ask([one])["seconds"] for one in trial[:ALONE])
+        costs = f"{share * speed:.0%}", f"{1000 * latency:.0f}", worker.start_up, f"{memory[name]:,.0f}"
+        print_row(name, bleu, speed, ratios(speeds[name], speeds[peer]), *costs)
+    for name in filter(lambda one: one.startswith("deixis, int8, "), workers):
+        print(f"{name}: {ratios(speeds[name], speeds['deixis, int8'])} of the speed without")
