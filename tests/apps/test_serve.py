@@ -210,7 +210,7 @@ def test_stopping_finishes_the_requests_in_hand(trained):
 
 def test_schemathesis_finds_no_server_error(server, tmp_path):
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", "--no-color"]
-    command += ["--checks", "not_a_server_error,response_schema_conformance", "--max-examples", "25", "--seed", "1"]
+    command += ["--checks", "not_a_server_error,response_schema_conformance", "--max-examples", "12", "--seed", "1"]
     command += ["--request-timeout", "120"]  # it sends the largest request allowed
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-4000:]

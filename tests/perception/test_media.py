@@ -141,3 +141,11 @@ def test_a_video_encoder_gives_a_vector_for_each_part(deixis, tmp_path):
     pixels = torch.tensor(np.stack(list(read_frames(Clip(path), 4))) / 127.5 - 1).float().permute(0, 3, 1, 2)
     wanted = model(pixels.reshape(2, 2, 3, 32, 32)).last_hidden_state.mean(1).detach().numpy()
     assert SegmentStore.open(tmp_path / "s").rows[0] == pytest.approx(wanted, abs=2e-3)
+
+
+def test_skip_bad_leaves_a_broken_recording_empty(deixis, tmp_path):
+    lines = [{"audio": media(tmp_path, "wav").name}, {"audio": write(tmp_path / "b.wav", ["no sound"]).name}]
+    command = "extract", "-i", write(tmp_path / "in.jsonl", lines), "--as", "sound", "-o", tmp_path / "store"
+    assert "line 2" in deixis(*command, code=2).err
+    assert "Skipped" in deixis(*command, "--overwrite", "--skip-bad").err
+    assert [len(rows) > 0 for rows in SegmentStore.open(tmp_path / "store").rows] == [True, False]

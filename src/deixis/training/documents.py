@@ -78,12 +78,15 @@ class DocumentSchedule(Schedule):
         ]
         return batches + self.caption_batches(len(batches[0].source.mask), random)
 
+    def get_ready(self, worker: Model) -> None:
+        if self._is_fixed:
+            self._stored = StoredStates(worker, self.rows, self.stream_widths, self.lead)
+
     def sentences(self, update: int, worker: Model) -> Sentences | None:
         """No gradient goes through these into the sentence model."""
         documents = self._documents_of(update)
         numbers = [row for document in documents for row in document if row is not None]
-        if self._is_fixed:
-            self._stored = self._stored or StoredStates(worker, self.rows, self.stream_widths, self.lead)
+        if self._stored:
             found = {number: self._stored[number] for number in numbers}
         else:
             rows = [self.rows[number] for number in numbers]

@@ -90,6 +90,7 @@ class Trainer:
                 f"An update has {self.config.accumulate} batch(es) for {self.ranks.count} ranks, so some will wait. "
                 f"Set training.accumulate to a multiple of {self.ranks.count}, and training.batch_tokens to suit."
             )
+        self.schedule.get_ready(self.updater.worker)
         standing = self.standing
         monitor = Monitor(self.checkpoint.parent, standing.update) if self.ranks.leads else None
         try:

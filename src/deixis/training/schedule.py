@@ -59,6 +59,9 @@ class Schedule:
             collate([self.captions[row] for row in random.integers(len(self.captions), size=size)], self.stream_widths)
         ]
 
+    def get_ready(self, worker: Model) -> None:
+        """Long work that comes before the first update, and is no part of its time."""
+
     def sentences(self, update: int, worker: Model) -> Sentences | None:
         """The states of the update's documents, for a model that reads them."""
         return None
