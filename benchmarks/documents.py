@@ -60,9 +60,10 @@ def pronouns(data):
 
 
 def frozen(data):
+    """Not on Europarl, which t5-small has seen."""
     home, joined = data / "documents-ende", {}
     for side in ("en", "de"):
-        lines = [line for name in ("ted", "news", "europarl") for line in read_lines(home / f"{name}.dev.{side}.gz")]
+        lines = [line for name in ("ted", "news") for line in read_lines(home / f"{name}.dev.{side}.gz")]
         joined[side] = write_lines(arguments.work / f"frozen.{side}", lines)
     translator = Translator.load(trained("frozen", "--source", joined["en"], "--target", joined["de"], "--to", "de"))
     print_header("test", "lines", "changed", "BLEU alone", "with context", "p")

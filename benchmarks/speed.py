@@ -24,7 +24,7 @@ def training(arguments, work):
 
 def translating(arguments, work):
     for model in arguments.model or ["google-t5/t5-small"]:
-        translating_speed.measure(model, arguments.data, work, arguments.threads, arguments.rounds)
+        translating_speed.measure(model, arguments.data, work, arguments.threads, arguments.rounds, arguments.sentences)
 
 
 def scale(arguments, work):
@@ -47,6 +47,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--model", action="append", help="For translating. By default t5-small.")
+    parser.add_argument("--sentences", type=int, default=1000, help="For translating.")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--updates", type=int, default=6, help="Timed in Eole; deixis gets three times as many.")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())

@@ -66,13 +66,13 @@ def operations(system, sources, translations):
     return 2 * (read * (encoder + once) + BEAM * written * (decoder - once + model.output_weight.numel()))
 
 
-def measure(model: str, data: Path, work: Path, threads: int, rounds: int) -> None:
-    """Each round takes its own part of the test set, so BLEU is on all of it."""
+def measure(model: str, data: Path, work: Path, threads: int, rounds: int, size: int) -> None:
+    """Each round takes its own part of the first `size` test sentences, so BLEU is on all of those."""
     system = System.load(model_folder(model))
     system = system.with_info(system.info.for_pair("en", "de", model))
     is_imported, home = bool(system.info.family), data / "multi30k/data/task1"
     form = "raw/{}.{}.gz" if system.info.text == "raw" else "tok/{}.lc.norm.tok.{}"
-    sources, references = (read_lines(home / form.format("test_2016_flickr", side)) for side in ("en", "de"))
+    sources, references = (read_lines(home / form.format("test_2016_flickr", side))[:size] for side in ("en", "de"))
     trial = read_lines(home / form.format("val", "en"))[: TRIAL * (1 if is_imported else 4)]
     deixis("export", "-m", model, "--to", "de", "-o", work / "exported", "--overwrite")
 

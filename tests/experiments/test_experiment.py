@@ -64,6 +64,8 @@ def test_broken_and_parallel_runs_end_alike_and_finished_ones_are_skipped(experi
         tmp_path / "whole" / RUNS[0]
     )
     assert json.loads((tmp_path / "broken" / RUNS[0] / "model.json").read_text())["search"]["beam"] == 2
+    shorter = FILE.replace("beam=1", "beam=2").replace('few.jsonl" }', 'few.jsonl", lines = 4 }')
+    assert {row["n"] for row in json.loads(experiment("broken", "--json", text=shorter).out)} == {4}
     assert "model.width" in experiment("broken", text=FILE.replace("search.beam=1", "model.width=8"), code=2).err
 
 

@@ -10,7 +10,9 @@ from torch.testing import assert_close
 from toys import SHAPES, random_batch, random_model, records, with_documents
 
 from deixis import Translator
+from deixis.layers import ragged
 from deixis.layers.attention import attention_weights
+from deixis.layers.document_reading import selectively
 from deixis.layers.kernels.attention import attend_compiled
 from deixis.layers.kernels.library import library
 from deixis.layers.kernels.linear import CompiledLinear, CompiledOutput, Norm, quantised
@@ -141,3 +143,20 @@ def test_attention_and_its_gradients(kernels, threads, monkeypatch, flags, dtype
         near = {"atol": 1e-4 if dtype == torch.float32 else 0.04, "rtol": 0}
         assert_close(found.float(), expected, **near)
         assert_close(*gradients, **near)
+
+
+@pytest.mark.parametrize("within", [ragged.softmax, ragged.sparsemax])
+@pytest.mark.parametrize("d", [3, 36])
+def test_selective_attention_and_its_gradients(kernels, threads, within, d):
+    torch.manual_seed(0)
+    lengths = torch.tensor([5, 1, 40, 17])
+    given = [torch.randn(shape, requires_grad=True) for shape in ((2, 9, 4), (2, 9, d), (2, 63, d), (2, 63, d))]
+    with torch.enable_grad():  # float64 takes PyTorch's path
+        found, expected = (
+            selectively(*(one.to(dtype) / 2 for one in given), lengths, within, True, False)[0].float()
+            for dtype in (torch.float32, torch.float64)
+        )
+        pull = torch.randn_like(found)
+        gradients = [torch.autograd.grad(one, given, pull) for one in (found, expected)]
+    assert_close(found, expected, atol=1e-4, rtol=0)
+    assert_close(*gradients, atol=1e-4, rtol=0)

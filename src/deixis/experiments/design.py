@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from deixis.core.config import Config, Natural
+from deixis.core.config import Config, Count, Natural
 from deixis.core.errors import DeixisError, suggest
 from deixis.corpus.examples import Files
 from deixis.corpus.masking import is_built_in, word_list
@@ -39,10 +39,11 @@ class SystemConfig(Config):
 class TestConfig(Files):
     audit: bool | None = None  # by default the experiment's. False also leaves out the probes
     ambiguous_words: Path | None = None  # for the lexical metric. A pair that has no such file gets no score
+    lines: Count | None = None  # only its first
 
     @property
     def files(self) -> Files:
-        return Files(**self.model_dump(exclude={"audit", "ambiguous_words"}))
+        return Files(**self.model_dump(exclude={"audit", "ambiguous_words", "lines"}))
 
 
 class ExperimentConfig(Config):

@@ -68,10 +68,11 @@ class Job:
             log.info(f"Training {self.folder}.")
             train(recipe, self.folder, resume=True, device=self.device)
         for test, files in self.entry.tests.items():
-            key, path = self._key(files, audits := self._audits(test)), self.output(test)
+            lines, path = self.config.tests[test].lines, self.output(test)
+            key = self._key(files, audits := self._audits(test)) + (f" {lines}" if lines else "")
             if not path.exists() or FORMAT.read(path)["key"] != key:
                 log.info(f"Testing {self.folder} on {test}.")
-                output = self._test(files, recipe.data, audits)
+                output = self._test(files, recipe.data, audits, lines)
                 write_bytes(path.with_suffix(".txt"), "".join(f"{text}\n" for text in output["translations"]).encode())
                 FORMAT.write(path, {"key": key, **output})
 
@@ -92,7 +93,7 @@ class Job:
             digest.update(path.read_bytes() if is_small_file else str(path.stat().st_mtime_ns).encode())
         return digest.hexdigest()
 
-    def _test(self, files: Files, data: DataConfig, audits: bool) -> dict[str, Any]:
+    def _test(self, files: Files, data: DataConfig, audits: bool, lines: int | None) -> dict[str, Any]:
         translator = Translator.load(
             self.tested, from_=data.source_language, to=data.written_language, device=self.device, precision="float32"
         )
@@ -102,7 +103,7 @@ class Job:
             examples = attach_store(examples, stores[stream.view], data.skip_bad) if stores else examples
         if translator.context.regions and self.entry.context == "trained" and not files.features:
             examples = translator.context.regions.attach(examples, data.skip_bad, cached=True)
-        examples = translator.read_context(examples, self.entry.context, files.features, data.skip_bad)
+        examples = translator.read_context(examples, self.entry.context, files.features, data.skip_bad)[:lines]
         # Processor time, so that other jobs on the machine count for little.
         clock = time.process_time if translator.engine.device.type == "cpu" else time.perf_counter
         started, texts = clock(), [result.text for result in translator.translate_examples(examples)]

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from deixis.layers import ragged
+from deixis.layers.kernels.selective import can_read_words, read_words
 
 Read = tuple[Tensor, Tensor | None]
 _SENTENCES_AT_ONCE = 1 << 16
@@ -53,6 +54,11 @@ def selectively(
         places, alpha = places.gather(0, kept), alpha.gather(0, kept)
 
     firsts, read = lengths.cumsum(0) - lengths, torch.zeros_like(queries).flatten(0, 1)
+    weights = scores.new_zeros(scores.numel()).scatter(0, places, alpha).view_as(scores) if weighs else None
+    if can_read_words(queries):
+        askers, sentences = places // size, places % size
+        runs = askers, askers // count * keys.shape[1] + firsts[sentences], lengths[sentences]
+        return read_words(queries, keys, values, runs, alpha, within is ragged.sparsemax), weights
     for chosen, shares in zip(places.split(_SENTENCES_AT_ONCE), alpha.split(_SENTENCES_AT_ONCE), strict=True):
         askers, sentences = chosen // size, chosen % size
         words, groups, edges = ragged.runs(askers // count * keys.shape[1] + firsts[sentences], lengths[sentences])
@@ -60,5 +66,4 @@ def selectively(
         beta = within(ragged.products(asking, keys.flatten(0, 1), words, edges), groups, len(chosen))
         found = F.embedding_bag(words, values.flatten(0, 1), edges[:-1], mode="sum", per_sample_weights=beta)
         read = read.index_add(0, askers, found * shares[:, None])
-    weights = scores.new_zeros(scores.numel()).scatter(0, places, alpha).view_as(scores) if weighs else None
     return read.view(queries.shape), weights
