@@ -199,6 +199,11 @@ class Model(nn.Module):
         if kernels:
             self.decoder.use_kernels(kernels)
 
+    @property
+    def trains_only_fusions(self) -> bool:
+        """Then what it makes of a sentence with no context never changes."""
+        return not any(one.requires_grad for name, one in self.named_parameters() if not name.startswith("fusions."))
+
     def freeze(self) -> None:
         """Leave only adapters and fusions to be trained."""
         for name, parameter in self.named_parameters():

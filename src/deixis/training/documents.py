@@ -51,9 +51,7 @@ class DocumentSchedule(Schedule):
 
         self.epoch = epoch
         self._stored: StoredStates | None = None
-        self._is_fixed = not any(
-            one.requires_grad for name, one in self.model.named_parameters() if not name.startswith("fusions.")
-        )
+        self._is_fixed = self.model.trains_only_fusions
         fusion = self.model.document_attention
         # Then all below the fusion is known already, and need not be run again.
         self.is_all_known = (

@@ -18,7 +18,8 @@ class Validator:
     def scores(self) -> dict[str, float]:
         """The loss (negative log-likelihood a token), and the run's metric if that is another."""
         self.model.eval()
-        self.translator.engine.memory.forget()
+        if not self.model.trains_only_fusions:
+            self.translator.engine.memory.forget()
         with quiet():
             pairs = self.translator.score_examples(self.examples)
             scores = {"loss": -sum(pair.log_probability for pair in pairs) / sum(pair.tokens for pair in pairs)}
