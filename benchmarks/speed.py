@@ -18,7 +18,7 @@ from deixis.corpus.lines import read_lines
 
 
 def training(arguments, work):
-    for recipe in training_speed.EOLE_MODELS:
+    for recipe in arguments.recipe or training_speed.EOLE_MODELS:
         training_speed.measure(recipe, arguments, work)
 
 
@@ -47,6 +47,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--model", action="append", help="For translating. By default t5-small.")
+    parser.add_argument("--recipe", action="append", choices=training_speed.EOLE_MODELS, help="For training.")
     parser.add_argument("--sentences", type=int, default=1000, help="For translating.")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--updates", type=int, default=6, help="Timed in Eole; deixis gets three times as many.")

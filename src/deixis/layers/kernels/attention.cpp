@@ -29,7 +29,8 @@ struct Sheet {  // a matrix whose sides are padded to whole registers
 };
 
 void turn_rows(Sheet& sheet, const float* turns, float way) {
-    for (long row = 0; turns && row < sheet.rows; row++) turn(sheet[row], turns + row * sheet.columns, sheet.columns, way);
+    for (long row = 0; turns && row < sheet.rows; row++)
+        turn(sheet[row], turns + row * sheet.columns, sheet.columns, way);
 }
 
 // Copies one head of one sentence into the sheet, or out of it.
@@ -42,8 +43,8 @@ void copy(Sheet& sheet, const Heads& heads, long sentence, long head) {
             Unsigned bits = load<Unsigned>(own);
             if (size == 4) store(theirs, bits);
             else store(theirs, __builtin_convertvector((bits + 0x7fff + (bits >> 16 & 1)) >> 16, Halves));
-        } else
-            store(own, size == 4 ? load<Unsigned>(theirs) : __builtin_convertvector(load<Halves>(theirs), Unsigned) << 16);
+        } else if (size == 4) store(own, load(theirs));
+        else store(own, __builtin_convertvector(load<Halves>(theirs), Unsigned) << 16);
     };
     char* theirs = heads.values + sentence * next_sentence + size * head * heads.head;
     for (float *own = sheet[0], *end = own + rows * stride; own < end; own += stride, theirs += next_row) {
@@ -110,7 +111,8 @@ struct Head {
                 penalty[at] = at < given.length && mask[at] ? 0 : -INFINITY;
             for (long at = 0; given.bias && at < given.length; at++)
                 scores[at] += given.bias[(head * given.asking + row) * given.length + at];
-            for (long at = 0; at < weights.stride; at += LANES) store(scores + at, load(scores + at) + load(penalty + at));
+            for (long at = 0; at < weights.stride; at += LANES)
+                store(scores + at, load(scores + at) + load(penalty + at));
             softmax(scores, weights.stride);
         }
     }

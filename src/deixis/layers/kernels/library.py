@@ -16,7 +16,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from deixis.core.files import cache_folder, replacing
+from deixis.core.files import cache_folder
 from deixis.core.report import log
 
 _FLAGS = (
@@ -77,8 +77,8 @@ def _built(command: list[str], path: Path) -> ctypes.CDLL:
             raise OSError(next((line for line in run.stderr.splitlines() if "error" in line), "the compiler failed"))
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as scratch:
-                shutil.copyfile(made, scratch)
+            # Several processes may be doing this at once, so each has a scratch file of its own.
+            shutil.copyfile(made, path.with_name(f".{Path(folder).name}")).replace(path)
             return ctypes.CDLL(str(path))
         except OSError:  # a cache that cannot be written, or run from
             return ctypes.CDLL(str(made))

@@ -36,12 +36,14 @@ template <class Use>
 void for_each_choice(const Choices& given, long threads, Use use) {
     in_parts(given.heads, threads, [&](long first, long last, long) {
         auto start_of = [&](long head) {
-            return std::lower_bound(given.askers, given.askers + given.count, head * given.queries_a_head) - given.askers;
+            const int64_t* askers = given.askers;
+            return std::lower_bound(askers, askers + given.count, head * given.queries_a_head) - askers;
         };
         std::vector<float> weights;
         for (long choice = start_of(first), end = start_of(last), d = given.d; choice < end; choice++) {
             const long length = given.lengths[choice];
-            const float *query = given.queries + given.askers[choice] * d, *keys = given.keys + given.firsts[choice] * d;
+            const float *query = given.queries + given.askers[choice] * d;
+            const float* keys = given.keys + given.firsts[choice] * d;
             if (!length) continue;
             weights.resize(2 * length + LANES);  // the second half is the user's
             for (long word = 0; word < length; word++) weights[word] = dot(query, keys + word * d, d);
@@ -66,7 +68,8 @@ extern "C" void read_words(const Choices* given, float* out, long threads) {
 extern "C" void read_words_backwards(const Choices* given, const float* of_out, float* of_queries, float* of_keys,
                                      float* of_values, float* of_shares, long threads) {
     for_each_choice(*given, threads, [=, d = given->d](long choice, float* weights) {
-        const long length = given->lengths[choice], asker = given->askers[choice] * d, first = given->firsts[choice] * d;
+        const long length = given->lengths[choice];
+        const long asker = given->askers[choice] * d, first = given->firsts[choice] * d;
         float *pulls = weights + length, share = given->shares[choice], weighted = 0, plain = 0, kept = 0;
         for (long word = 0; word < length; word++) {
             if (weights[word] == 0) continue;

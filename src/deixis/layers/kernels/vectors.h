@@ -94,10 +94,12 @@ inline void turn(float* x, const float* turns, long size, float way) {
     Ints other, first;
     Floats signs;
 #pragma GCC unroll 16
-    for (int lane = 0; lane < LANES; lane++) other[lane] = lane ^ 1, first[lane] = lane & ~1, signs[lane] = lane % 2 ? 1 : -1;
+    for (int lane = 0; lane < LANES; lane++)
+        other[lane] = lane ^ 1, first[lane] = lane & ~1, signs[lane] = lane % 2 ? 1 : -1;
     long at = 0;
     for (; at + LANES <= size; at += LANES) {
-        Floats own = load(x + at), cosines = shuffled(load(turns + at), first), sines = shuffled(load(turns + at), first + 1);
+        Floats own = load(x + at), both = load(turns + at);
+        Floats cosines = shuffled(both, first), sines = shuffled(both, first + 1);
         store(x + at, own * cosines + shuffled(own, other) * sines * signs * way);
     }
     for (; at < size; at += 2) {
