@@ -54,6 +54,10 @@ def train(
         if Path(recipe.training.init).resolve() == out.resolve():
             raise DeixisError(f"{out} is the model to start from. Choose another --out.")
         parent = System.load(model_folder(recipe.training.init))
+    elif recipe.optimiser.backbone_share < 1:
+        log.warning(
+            "This recipe is meant to go on from a trained model, and starts from nothing. Name one with --init."
+        )
 
     stored = FORMAT.read(work / RUN) if resuming else None
     if stored:
