@@ -83,7 +83,8 @@ class Trainer:
         share = f"{learning:,}" if learning == parameters else f"{learning:,} of {parameters:,}"
         log.info(
             f"Training {share} parameters on {len(self.schedule.rows):,} pairs, for up to "
-            f"{self.schedule.total:,} update{'s' * (self.schedule.total > 1)} ({self.device.type}, {str(self.dtype).removeprefix('torch.')})."
+            f"{self.schedule.total:,} update{'s' * (self.schedule.total > 1)} "
+            f"({self.device.type}, {str(self.dtype).removeprefix('torch.')})."
         )
         if self.config.accumulate % self.ranks.count:
             log.warning(

@@ -10,6 +10,7 @@ from deixis.core.errors import DeixisError
 from deixis.core.files import StoredFormat, visible_entries, working_in
 from deixis.core.hardware import choose_device
 from deixis.core.ranks import ALONE, Ranks
+from deixis.core.report import log
 from deixis.models.folder import DESCRIPTION, VOCABULARIES, WEIGHTS, System
 from deixis.models.pretrained.finding import model_folder
 from deixis.training.loop import CHECKPOINT, WORK_FOLDER, Trainer
