@@ -56,7 +56,7 @@ def pronouns(data):
     paths = {key: data / f"europarl-enfr/test.{end}.gz" for key, end in (("source", "en"), ("target", "fr"))}
     examples = read_examples(Files(**paths, docids=data / "europarl-enfr/test.docids.gz"))[:EUROPARL_LINES]
     print_header("test", "lines", "changed", "BLEU alone", "with context", "p")
-    print_bleu("Europarl", Translator.load(folder), examples)
+    print_bleu("Europarl", Translator.load(folder, precision="int8"), examples)
 
 
 def frozen(data):
@@ -65,7 +65,8 @@ def frozen(data):
     for side in ("en", "de"):
         lines = [line for name in ("ted", "news") for line in read_lines(home / f"{name}.dev.{side}.gz")]
         joined[side] = write_lines(arguments.work / f"frozen.{side}", lines)
-    translator = Translator.load(trained("frozen", "--source", joined["en"], "--target", joined["de"], "--to", "de"))
+    folder = trained("frozen", "--source", joined["en"], "--target", joined["de"], "--to", "de")
+    translator = Translator.load(folder, precision="int8")
     print_header("test", "lines", "changed", "BLEU alone", "with context", "p")
     for name in ("ted", "news"):
         files = Files(source=home / f"{name}.test.en.gz", target=home / f"{name}.test.de.gz")

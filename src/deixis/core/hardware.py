@@ -46,11 +46,7 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
 def dtype_for(parameters: Iterable[torch.Tensor], precision: str, device: torch.device) -> torch.dtype:
     """The same for running a model. A small one gains too little from bfloat16 to give up exact results."""
     dtype = choose_dtype(precision, device)
-    return dtype if precision in _DTYPES or is_large(parameters) else torch.float32
-
-
-def is_large(parameters: Iterable[torch.Tensor]) -> bool:
-    return sum(one.numel() for one in parameters) >= _LARGE
+    return dtype if precision in _DTYPES or sum(one.numel() for one in parameters) >= _LARGE else torch.float32
 
 
 def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], device: torch.device) -> Iterator[Result]:

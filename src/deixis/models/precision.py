@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
-from deixis.core.hardware import dtype_for, is_large
+from deixis.core.hardware import dtype_for
 from deixis.core.report import log
 from deixis.layers.kernels.library import library
 from deixis.models.model import Model
@@ -12,13 +12,9 @@ from deixis.models.model import Model
 
 def make_ready(models: Sequence[Model], precision: str, device: torch.device) -> torch.dtype:
     """Move and pack them for translating. Gives the type of their products."""
-
-    def weights() -> list[torch.nn.Parameter]:  # no list is kept, or packing would not free them
-        return [one for model in models for one in model.parameters()]
-
-    wants_int8 = precision == "int8" or (precision == "auto" and is_large(weights()))
-    is_int8 = wants_int8 and device.type == "cpu" and library() is not None
-    dtype = torch.float32 if is_int8 else dtype_for(weights(), precision, device)
+    is_int8 = precision == "int8" and device.type == "cpu" and library() is not None
+    weights = (one for model in models for one in model.parameters())
+    dtype = torch.float32 if is_int8 else dtype_for(weights, precision, device)
     if precision == "int8" and not is_int8:
         log.warning(
             "int8 needs Linux, a CPU with AVX2 and a C++ compiler, such as g++. "

@@ -60,7 +60,7 @@ SkipBad = Annotated[
 ]
 BatchSize = Annotated[int, Option(min=1, help="Sentences at once.")]
 Precision = Annotated[
-    str, Option(help="float32, bfloat16, int8 (translators on a CPU), or auto: a large model gets the fastest.")
+    str, Option(help="float32, bfloat16, int8 (translators on a CPU), or auto: bfloat16 where that is faster.")
 ]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Threads = Annotated[int | None, Option(min=1, help="CPU threads. By default, one a core.")]
