@@ -3,6 +3,7 @@
 import copy
 import logging
 
+import entmax
 import pytest
 import torch
 from torch.nn import functional as F
@@ -16,6 +17,7 @@ from deixis.layers.document_reading import selectively
 from deixis.layers.kernels.attention import attend_compiled
 from deixis.layers.kernels.library import library
 from deixis.layers.kernels.linear import CompiledLinear, CompiledOutput, Norm, quantised
+from deixis.layers.kernels.selective import sparsemax_support
 from deixis.layers.positions import rotate
 from deixis.search.beam import Request, Symbols, search
 from deixis.search.config import SearchConfig
@@ -160,3 +162,11 @@ def test_selective_attention_and_its_gradients(kernels, threads, within, d):
         gradients = [torch.autograd.grad(one, given, pull) for one in (found, expected)]
     assert_close(found, expected, atol=1e-4, rtol=0)
     assert_close(*gradients, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("size", [2, 17, 2001])
+def test_the_support_of_sparsemax_is_entmaxs(kernels, size):
+    torch.manual_seed(0)
+    scores = 0.3 * torch.randn(3, 20, size)
+    scores[:, :, ::3] = -torch.inf
+    assert sparsemax_support(scores).equal(entmax.sparsemax(scores, -1).flatten().nonzero()[:, 0])

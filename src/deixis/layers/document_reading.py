@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from deixis.layers import ragged
-from deixis.layers.kernels.selective import can_read_words, read_words
+from deixis.layers.kernels.selective import can_read_words, read_words, sparsemax_support
 
 Read = tuple[Tensor, Tensor | None]
 _SENTENCES_AT_ONCE = 1 << 16
@@ -46,8 +46,11 @@ def selectively(
     If it `prunes`, the words of a sentence with no weight are never touched. The result is the same.
     """
     heads, count, size = scores.shape
-    floor = scores.detach().amax(2, keepdim=True) - 1 if prunes else -torch.inf  # sparsemax keeps none below that
-    places = (scores > floor).flatten().nonzero()[:, 0]
+    if prunes and can_read_words(scores):
+        places = sparsemax_support(scores)
+    else:
+        floor = scores.detach().amax(2, keepdim=True) - 1 if prunes else -torch.inf  # sparsemax keeps none below that
+        places = (scores > floor).flatten().nonzero()[:, 0]
     alpha = ragged.sparsemax(scores.flatten().gather(0, places), places // size, heads * count)
     if prunes:
         kept = alpha.nonzero()[:, 0]

@@ -86,3 +86,28 @@ extern "C" void read_words_backwards(const Choices* given, const float* of_out, 
         }
     });
 }
+
+// Lists the places in `scores` [rows, size] to which sparsemax gives weight, and their number. One thread is enough.
+extern "C" void sparsemax_support(const float* scores, int64_t* places, int64_t* count, long rows, long size, long) {
+    std::vector<float> row(round_up(size, LANES), -INFINITY);
+    *count = 0;
+    for (long first = 0; first < rows * size; first += size) {
+        std::copy_n(scores + first, size, row.data());
+        Floats tops = all(-INFINITY);
+        for (long at = 0; at < size; at += LANES) tops = larger(tops, load(&row[at]));
+        float top = largest(tops), threshold = -1;
+        for (long before = size + 1;;) {
+            Floats total = {};
+            long kept = 0;
+            for (long at = 0; at < size; at += LANES) {
+                Floats x = load(&row[at]) - top;
+                total += x > threshold ? x : Floats{}, kept += __builtin_popcount(lanes_above(x, threshold));
+            }
+            if (kept >= before || !kept) break;
+            threshold = (sum(total) - 1) / kept, before = kept;
+        }
+        for (long at = 0; at < size; at += LANES)
+            for (unsigned lanes = lanes_above(load(&row[at]) - top, threshold); lanes; lanes &= lanes - 1)
+                places[(*count)++] = first + at + __builtin_ctz(lanes);
+    }
+}

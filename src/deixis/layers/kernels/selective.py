@@ -22,6 +22,15 @@ def can_read_words(queries: Tensor) -> bool:
     return queries.is_cpu and queries.dtype == torch.float32 and library() is not None
 
 
+def sparsemax_support(scores: Tensor) -> Tensor:
+    """The flat places to which sparsemax over the last dimension gives weight."""
+    kernels, size = library(), scores.shape[-1]
+    assert kernels and scores.dtype == torch.float32
+    places, count = torch.empty(scores.numel(), dtype=torch.long), torch.zeros((), dtype=torch.long)
+    call(kernels.sparsemax_support, scores.contiguous(), places, count, scores.numel() // size, size, work=0)
+    return places[: int(count)].clone()
+
+
 def read_words(
     queries: Tensor, keys: Tensor, values: Tensor, runs: tuple[Tensor, Tensor, Tensor], shares: Tensor, is_sparse: bool
 ) -> Tensor:
