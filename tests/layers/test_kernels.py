@@ -2,6 +2,7 @@
 
 import copy
 import logging
+from functools import partial
 
 import entmax
 import pytest
@@ -11,14 +12,17 @@ from torch.testing import assert_close
 from toys import SHAPES, random_batch, random_model, records, with_documents
 
 from deixis import Translator
+from deixis.core.tensors import Seq
 from deixis.layers import ragged
-from deixis.layers.attention import attention_weights
+from deixis.layers.attention import AdditiveAttention, attention_weights
 from deixis.layers.document_reading import selectively
 from deixis.layers.kernels.attention import attend_compiled
 from deixis.layers.kernels.library import library
 from deixis.layers.kernels.linear import CompiledLinear, CompiledOutput, Norm, quantised
 from deixis.layers.kernels.selective import sparsemax_support
 from deixis.layers.positions import rotate
+from deixis.models.recurrent_decoders import Cell, RecurrentDecoderConfig
+from deixis.models.recurrent_encoder import RecurrentEncoderConfig, RecurrentLayer
 from deixis.search.beam import Request, Symbols, search
 from deixis.search.config import SearchConfig
 
@@ -170,3 +174,48 @@ def test_the_support_of_sparsemax_is_entmaxs(kernels, size):
     scores = 0.3 * torch.randn(3, 20, size)
     scores[:, :, ::3] = -torch.inf
     assert sparsemax_support(scores).equal(entmax.sparsemax(scores, -1).flatten().nonzero()[:, 0])
+
+
+def with_gradients(compute, given, module):
+    torch.manual_seed(1)
+    with torch.enable_grad():
+        found = torch.cat([one.flatten().float() for one in compute(*given)])
+        gradients = torch.autograd.grad(found, [*given, *module.parameters()], torch.randn_like(found))
+    return [found, *(one.float() for one in gradients)]
+
+
+MASK = torch.arange(19) < torch.tensor([19, 0, 7])[:, None]
+TRAINED = {
+    "additive": (
+        lambda: AdditiveAttention(5, 48, 32),
+        [(3, 2, 5), (3, 19, 48)],
+        lambda own, queries, memory: own(queries, own.key(memory), Seq(memory, MASK)),
+    ),
+    "cell": (
+        lambda: Cell(RecurrentDecoderConfig(kind="cho", hidden=32), 5),
+        [(3, 2, 5), (6, 32)],
+        lambda own, x, state: own(x, {"hidden": state}).values(),
+    ),
+    "encoder": (
+        lambda: RecurrentLayer(RecurrentEncoderConfig(hidden=16), 5),
+        [(3, 19, 5), (1, 3, 16)],
+        lambda own, x, first: [own(Seq(x, MASK), first)],
+    ),
+}
+
+
+@pytest.mark.parametrize("flags", ["", "-march=haswell"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("name", TRAINED)
+def test_other_layers_and_their_gradients(kernels, threads, monkeypatch, flags, dtype, name):
+    monkeypatch.setenv("CXXFLAGS", flags)
+    torch.manual_seed(0)
+    build, shapes, compute = TRAINED[name]
+    layer, given = build().to(dtype), [torch.randn(shape).to(dtype).requires_grad_() for shape in shapes]
+    for parameter in layer.parameters():
+        parameter += 0.1 * torch.randn_like(parameter)
+    found = with_gradients(partial(compute, layer), given, layer)
+    exact = copy.deepcopy(layer).double()  # float64 takes PyTorch's path
+    expected = with_gradients(partial(compute, exact), [one.double().requires_grad_() for one in given], exact)
+    for one, other in zip(found, expected, strict=True):
+        assert (one - other).norm() < (1e-5 if dtype == torch.float32 else 0.03) * other.norm()

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from deixis.core.tensors import Seq
 from deixis.layers.kernels.attention import attend_compiled, can_attend
+from deixis.layers.kernels.recurrent import attend_additively, kernels_take
 
 KeysAndValues = tuple[Tensor, Tensor]
 _FEW_QUERIES = 8
@@ -146,6 +147,10 @@ class AdditiveReader(nn.Module, Additive):
         self.value = nn.Linear(memory_width, inner_width or width, bias=False)
 
 
+class _Scorer(nn.Linear):
+    """Never packed, for the kernel reads its weights."""
+
+
 class AdditiveAttention(nn.Module):
     """Scores `v . tanh(W query + U memory)` (Bahdanau et al. 2015)."""
 
@@ -153,10 +158,13 @@ class AdditiveAttention(nn.Module):
         super().__init__()
         self.query = nn.Linear(query_width, width, bias=False)
         self.key = nn.Linear(memory_width, width)
-        self.score = nn.Linear(width, 1, bias=False)
+        self.score = _Scorer(width, 1, bias=False)
 
     def forward(self, queries: Tensor, keys: Tensor, memory: Seq) -> tuple[Tensor, Tensor]:
         """Queries [B, Q, _] and `self.key(memory.values)` -> contexts [B, Q, _] and weights [B, Q, L]."""
-        scores = self.score((self.query(queries)[:, :, None] + keys[:, None]).tanh_()).squeeze(-1)
+        queries = self.query(queries)
+        if kernels_take(queries, keys, memory.values):
+            return attend_additively(queries, keys, memory.values, self.score.weight[0], memory.mask)
+        scores = self.score((queries[:, :, None] + keys[:, None]).tanh_()).squeeze(-1)
         weights = masked_softmax(scores, memory.mask[:, None])
         return weights @ memory.values, weights

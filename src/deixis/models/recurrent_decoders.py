@@ -6,12 +6,14 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from deixis.core.config import Config, Count, Rate
 from deixis.core.tensors import Seq, State, Trace
 from deixis.fusion.base import Fuse, Merge
 from deixis.layers.attention import Additive, AdditiveAttention, AdditiveReader, Reader
 from deixis.layers.dropout import Dropout
+from deixis.layers.kernels.recurrent import gru_gates, kernels_take
 from deixis.models.backbone import Decoder
 
 Carry = dict[str, Tensor]  # "hidden", and "cell" for an LSTM: [B * K, H]
@@ -37,10 +39,13 @@ class Cell(nn.Module):
         self.cell = (nn.GRUCell if config.cell == "gru" else nn.LSTMCell)(width, config.hidden)
 
     def forward(self, x: Tensor, carry: Carry) -> Carry:
-        if "cell" not in carry:
-            return {"hidden": self.cell(x.flatten(0, 1), carry["hidden"])}
-        hidden, cell = self.cell(x.flatten(0, 1), (carry["hidden"], carry["cell"]))
-        return {"hidden": hidden, "cell": cell}
+        x, state, cell = x.flatten(0, 1), carry["hidden"], self.cell
+        if "cell" in carry:
+            return dict(zip(("hidden", "cell"), cell(x, (state, carry["cell"])), strict=True))
+        if not kernels_take(state):
+            return {"hidden": cell(x, state)}
+        of_input, of_state = F.linear(x, cell.weight_ih, cell.bias_ih), F.linear(state, cell.weight_hh, cell.bias_hh)
+        return {"hidden": gru_gates(of_input, of_state, state)}
 
 
 class RecurrentDecoder(Decoder):

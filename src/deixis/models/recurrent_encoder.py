@@ -4,11 +4,13 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from deixis.core.config import Config, Count, Rate
 from deixis.core.tensors import Seq
 from deixis.fusion.base import Fuse
 from deixis.layers.dropout import Dropout
+from deixis.layers.kernels.recurrent import gru_gates, kernels_take
 from deixis.models.backbone import Encoder
 
 
@@ -25,6 +27,17 @@ class RecurrentEncoderConfig(Config):
         return RecurrentEncoder(self, width)
 
 
+def _read(network: nn.RNNBase, x: Tensor, first: Tensor) -> Tensor:
+    if isinstance(network, nn.LSTM):
+        return network(x, (first, torch.zeros_like(first)))[0]
+    if not kernels_take(first):
+        return network(x, first)[0]
+    (input_weight, state_weight, input_bias, state_bias), states = network.parameters(), [first[0]]
+    for projected in F.linear(x.transpose(0, 1).contiguous(), input_weight, input_bias).unbind():
+        states.append(gru_gates(projected, F.linear(states[-1], state_weight, state_bias), states[-1]))
+    return torch.stack(states[1:], 1)
+
+
 class RecurrentLayer(nn.Module):
     def __init__(self, config: RecurrentEncoderConfig, width: int) -> None:
         super().__init__()
@@ -34,8 +47,7 @@ class RecurrentLayer(nn.Module):
 
     def forward(self, x: Seq, first: Tensor) -> Tensor:
         """[B, S, E] and the first state [1, B, H] -> [B, S, directions * H]."""
-        state = (first, torch.zeros_like(first)) if isinstance(self.left_to_right, nn.LSTM) else first
-        states = self.left_to_right(x.values, state)[0]
+        states = _read(self.left_to_right, x.values, first)
         if self.right_to_left is None:
             return states
         # Reversing each row within its own length keeps padding last, unread. Packing does too, but slower.
@@ -47,7 +59,7 @@ class RecurrentLayer(nn.Module):
         def reverse(values: Tensor) -> Tensor:
             return values.flatten(0, 1).index_select(0, order).view(values.shape)
 
-        return torch.cat([states, reverse(self.right_to_left(reverse(x.values), state)[0])], -1)
+        return torch.cat([states, reverse(_read(self.right_to_left, reverse(x.values), first))], -1)
 
 
 class RecurrentEncoder(Encoder):

@@ -16,9 +16,6 @@ struct Attention {
 };
 
 namespace {
-typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
-typedef uint32_t Unsigned __attribute__((vector_size(4 * LANES)));
-
 struct Sheet {  // a matrix whose sides are padded to whole registers
     struct alignas(64) Line { float values[16]; };
     const long rows, columns, stride;
@@ -39,12 +36,8 @@ void copy(Sheet& sheet, const Heads& heads, long sentence, long head) {
     const long size = heads.is_bfloat16 ? 2 : 4, rows = sheet.rows, columns = sheet.columns, stride = sheet.stride;
     const long next_row = size * heads.position, next_sentence = size * heads.sentence;
     auto move = [size](float* own, char* theirs) {
-        if constexpr (OUT) {
-            Unsigned bits = load<Unsigned>(own);
-            if (size == 4) store(theirs, bits);
-            else store(theirs, __builtin_convertvector((bits + 0x7fff + (bits >> 16 & 1)) >> 16, Halves));
-        } else if (size == 4) store(own, load(theirs));
-        else store(own, __builtin_convertvector(load<Halves>(theirs), Unsigned) << 16);
+        if constexpr (OUT) size == 4 ? store(theirs, load(own)) : store_bfloat16(theirs, load(own));
+        else store(own, size == 4 ? load(theirs) : load_bfloat16(theirs));
     };
     char* theirs = heads.values + sentence * next_sentence + size * head * heads.head;
     for (float *own = sheet[0], *end = own + rows * stride; own < end; own += stride, theirs += next_row) {
@@ -89,32 +82,46 @@ void multiply(Sheet& out, Sheet& a, Sheet& b, float scale, bool transposed = fal
         }
 }
 
+// Scores and weights are [L, Q], so that a softmax runs down the lanes and never adds across one.
 struct Head {
     const Attention& given;
     const float scale = 1 / std::sqrt(float(given.d));
     Sheet queries{given.asking, given.d}, keys{given.length, given.d}, values{given.length, given.d};
-    Sheet across{given.d, given.length}, weights{given.asking, given.length}, penalties{given.asking, given.length};
+    Sheet across{given.d, given.asking}, weights{given.length, given.asking}, penalties{given.length, given.asking};
     long masked_for = -1;
 
     void weigh(long sentence, long head) {
         copy<false>(queries, given.queries, sentence, head), turn_rows(queries, given.turns, 1);
         copy<false>(keys, given.keys, sentence, head), turn_rows(keys, given.turns, 1);
         copy<false>(values, given.values, sentence, head);
-        transpose(across, keys);
-        multiply(weights, queries, across, scale);
-        bool is_new = masked_for < 0 || (masked_for != sentence && given.mask_sentence);
-        masked_for = sentence;
-        for (long row = 0; row < given.asking; row++) {
-            const bool* mask = given.mask + sentence * given.mask_sentence + row * given.mask_query;
-            float *scores = weights[row], *penalty = penalties[given.mask_query ? row : 0];
-            for (long at = 0; is_new && (given.mask_query || !row) && at < weights.stride; at++)
-                penalty[at] = at < given.length && mask[at] ? 0 : -INFINITY;
-            for (long at = 0; given.bias && at < given.length; at++)
-                scores[at] += given.bias[(head * given.asking + row) * given.length + at];
-            for (long at = 0; at < weights.stride; at += LANES)
-                store(scores + at, load(scores + at) + load(penalty + at));
-            softmax(scores, weights.stride);
+        transpose(across, queries);
+        multiply(weights, keys, across, scale);
+        if (masked_for < 0 || (masked_for != sentence && given.mask_sentence)) read_mask(masked_for = sentence);
+        for (long query = 0; given.bias && query < given.asking; query++)
+            for (long key = 0; key < given.length; key++)
+                weights[key][query] += given.bias[(head * given.asking + query) * given.length + key];
+        for (long at = 0; at < weights.stride; at += LANES) softmax_down(weights[0] + at, penalties[0] + at);
+    }
+
+    void read_mask(long sentence) {
+        for (long key = 0; key < given.length; key++) {
+            const bool* mask = given.mask + sentence * given.mask_sentence + key;
+            if (!given.mask_query) std::fill_n(penalties[key], given.asking, *mask ? 0 : -INFINITY);
+            for (long query = 0; given.mask_query && query < given.asking; query++)
+                penalties[key][query] = mask[query * given.mask_query] ? 0 : -INFINITY;
         }
+    }
+
+    void softmax_down(float* scores, const float* penalty) {  // all zero where every key is masked
+        const long stride = weights.stride, end = given.length * stride;
+        Floats tops = all(-1e30f), sums = {};
+        for (long at = 0; at < end; at += stride) tops = larger(tops, load(scores + at) + load(penalty + at));
+        for (long at = 0; at < end; at += stride) {
+            Floats below = load(scores + at) + load(penalty + at) - tops;
+            store(scores + at, below < -50 ? Floats{} : exponential(below)), sums += load(scores + at);
+        }
+        Floats shares = 1 / larger(all(1e-30f), sums);
+        for (long at = 0; at < end; at += stride) store(scores + at, load(scores + at) * shares);
     }
 };
 }  // namespace
@@ -125,7 +132,7 @@ extern "C" void attend(const Attention* given, const Heads* out, long threads) {
         Sheet read(given->asking, given->d);
         for (long at = first; at < last; at++) {
             own.weigh(at / given->heads, at % given->heads);
-            multiply(read, own.weights, own.values, 1);
+            multiply(read, own.weights, own.values, 1, true);
             copy<true>(read, *out, at / given->heads, at % given->heads);
         }
     });
@@ -136,23 +143,26 @@ extern "C" void attend_backwards(const Attention* given, const Heads* of_out, co
                                  const Heads* of_keys, const Heads* of_values, long threads) {
     in_parts(given->sentences * given->heads, threads, [&](long first, long last, long) {
         Head own{*given};
-        Sheet asking(given->asking, given->d), asked(given->length, given->d), scores(given->asking, given->length);
+        Sheet asking(given->asking, given->d), asked(given->length, given->d), scores(given->length, given->asking);
         for (long at = first; at < last; at++) {
             const long sentence = at / given->heads, head = at % given->heads;
             own.weigh(sentence, head);
             copy<false>(asking, *of_out, sentence, head);
-            multiply(asked, own.weights, asking, 1, true);
+            multiply(asked, own.weights, asking, 1);
             copy<true>(asked, *of_values, sentence, head);
-            transpose(own.across, own.values);
-            multiply(scores, asking, own.across, 1);
-            for (long row = 0; row < given->asking; row++) {
-                float mean = dot(scores[row], own.weights[row], scores.stride);
-                for (long key = 0; key < scores.stride; key += LANES)
-                    store(scores[row] + key, (load(scores[row] + key) - mean) * load(own.weights[row] + key));
+            transpose(own.across, asking);
+            multiply(scores, own.values, own.across, 1);
+            const long stride = scores.stride, end = given->length * stride;
+            for (long column = 0; column < stride; column += LANES) {
+                float *pulls = scores[0] + column, *weights = own.weights[0] + column;
+                Floats means = {};
+                for (long key = 0; key < end; key += stride) means += load(pulls + key) * load(weights + key);
+                for (long key = 0; key < end; key += stride)
+                    store(pulls + key, (load(pulls + key) - means) * load(weights + key));
             }
-            multiply(asking, scores, own.keys, own.scale);
+            multiply(asking, scores, own.keys, own.scale, true);
             turn_rows(asking, given->turns, -1), copy<true>(asking, *of_queries, sentence, head);
-            multiply(asked, scores, own.queries, own.scale, true);
+            multiply(asked, scores, own.queries, own.scale);
             turn_rows(asked, given->turns, -1), copy<true>(asked, *of_keys, sentence, head);
         }
     });

@@ -21,7 +21,10 @@ constexpr int LANES = 8;
 typedef float Floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
 typedef long long Bits __attribute__((vector_size(4 * LANES)));  // what the integer intrinsics take
+typedef long long HalfBits __attribute__((vector_size(2 * LANES)));
 typedef uint8_t Bytes __attribute__((vector_size(LANES)));
+typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
+typedef uint32_t Unsigned __attribute__((vector_size(4 * LANES)));
 
 template <class Value = Floats>
 inline Value load(const void* from) {
@@ -32,6 +35,19 @@ inline Value load(const void* from) {
 
 template <class Value>
 inline void store(void* to, Value value) { std::memcpy(to, &value, sizeof value); }
+
+inline Floats load_bfloat16(const void* from) {
+    return (Floats)((Unsigned)X86(cvtepu16_epi32)((HalfBits)load<Halves>(from)) << 16);
+}
+
+inline void store_bfloat16(void* to, Floats x) {  // to the nearest, and ties to even
+#if defined(__AVX512BF16__)
+    store(to, _mm512_cvtneps_pbh(x));
+#else
+    Unsigned bits = (Unsigned)x;
+    store(to, __builtin_convertvector((bits + 0x7fff + (bits >> 16 & 1)) >> 16, Halves));
+#endif
+}
 
 inline Floats all(float x) { return X86(set1_ps)(x); }
 inline Floats larger(Floats a, Floats b) { return X86(max_ps)(a, b); }
