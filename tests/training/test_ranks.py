@@ -52,6 +52,9 @@ def test_two_ranks_give_the_weights_of_one_and_a_killed_job_resumes(scenes, deix
     one, two = (safetensors.torch.load(weights_of(tmp_path / name)) for name in ("one", "two"))
     assert_close(one, two, atol=2e-3, rtol=0)
 
+    # No rank may take up the checkpoint that the leader is about to remove.
+    on_two_ranks(*command, "--out", tmp_path / "two", "--overwrite", "--set=optimiser.kind=adamw", SHORT[0])
+
 
 def test_torchrun_translates_in_order(trained, scenes, deixis, tmp_path):
     lines = [record | {"image": str(scenes / record["image"])} for record in records(scenes / "val.jsonl")[:31]]

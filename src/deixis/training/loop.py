@@ -73,9 +73,9 @@ class Trainer:
         self.best: Weights = {}
         self.recent: list[Weights] = []  # at the last validations, for averaging
 
-    def run(self) -> dict[str, Any]:
-        """Train to the end, from the checkpoint if there is one, and leave the final weights in the folder."""
-        if self.checkpoint.exists():
+    def run(self, resuming: bool) -> dict[str, Any]:
+        """Train to the end, and leave the final weights in the folder."""
+        if resuming:
             self._restore()
             log.info(f"Resuming at update {self.standing.update:,}.")
         parameters = sum(parameter.numel() for parameter in self.model.parameters())

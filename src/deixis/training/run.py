@@ -76,7 +76,7 @@ def train(
         system.model.freeze()
     trainer = Trainer(recipe, system, prepared.rows, prepared.valid, out, prepared.captions, ranks)
     if not ranks.leads:
-        return trainer.run()
+        return trainer.run(resuming)
 
     with working_in(out):  # only now, with every input checked, is anything written or removed
         if not resuming:
@@ -84,7 +84,7 @@ def train(
         (work / SUMMARY).unlink(missing_ok=True)
         FORMAT.write(work / RUN, record)
         system.describe(out)
-        summary = trainer.run()
+        summary = trainer.run(resuming)
         FORMAT.write(work / SUMMARY, summary)
     return summary
 
