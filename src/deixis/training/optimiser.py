@@ -75,18 +75,25 @@ class Muon(torch.optim.Optimizer):
                 direction = matrix.grad.lerp(average.lerp_(matrix.grad, 1 - momentum), momentum)
                 wide = (matrix, direction) if matrix.shape[0] <= matrix.shape[1] else (matrix.T, direction.T)
                 by_shape[wide[0].shape].append(wide)
-        for (_, columns), pairs in by_shape.items():
-            directions = torch.stack([direction for _, direction in pairs]).to(self.dtype)
-            for (matrix, _), update in zip(pairs, self._orthogonalised(directions), strict=True):
+        stacks = [[direction for _, direction in pairs] for pairs in by_shape.values()]
+        for ((_, columns), pairs), updates in zip(by_shape.items(), self._orthogonalised(stacks), strict=True):
+            for (matrix, _), update in zip(pairs, updates, strict=True):
                 matrix.mul_(1 - group["lr"] * self.config.weight_decay)
                 matrix.add_(update, alpha=-group["lr"] * self.config.step_size * columns**0.5)
 
-    def _orthogonalised(self, directions: Tensor) -> Tensor:
-        if self.ranks.count == 1:
-            return orthogonalise(directions, self.config.iterations)
-        own, found = slice(self.ranks.own, None, self.ranks.count), torch.zeros_like(directions, dtype=torch.float32)
-        found[own] = orthogonalise(directions[own], self.config.iterations)
-        self.ranks.add_up(found)
+    def _orthogonalised(self, stacks: list[list[Tensor]]) -> list[Tensor]:
+        """Each rank takes some of each shape, and they exchange their results once."""
+        if not stacks:
+            return []
+        sizes, dealt = [len(stack) * stack[0].numel() for stack in stacks], 0
+        block = stacks[0][0].new_zeros(sum(sizes), dtype=self.dtype)
+        found = [part.view(-1, *stack[0].shape) for part, stack in zip(block.split(sizes), stacks, strict=True)]
+        for stack, updates in zip(stacks, found, strict=True):
+            own = slice((self.ranks.own - dealt) % self.ranks.count, None, self.ranks.count)
+            if stack[own]:
+                updates[own] = orthogonalise(torch.stack(stack[own]).to(self.dtype), self.config.iterations)
+            dealt += len(stack)
+        self.ranks.add_up(block.view(torch.uint8))  # only one rank has each byte, and bytes add fast
         return found
 
 

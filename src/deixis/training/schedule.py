@@ -14,6 +14,20 @@ from deixis.models.model import Model
 from deixis.training.recipe import Recipe, TrainingConfig
 from deixis.training.tokenised import lengths_of
 
+_UPDATES_EVENED = 12
+_TARGET_WORK = 2  # a target token costs about this many source tokens
+
+
+def _evened(batches: list[np.ndarray], lengths: np.ndarray, each: int, random: np.random.Generator) -> list[np.ndarray]:
+    """Regroup nearby batches so that the `each` of an update take equally long, and no rank waits for another."""
+    if each == 1:
+        return batches
+    work, order = np.array([len(one) * lengths[one].max(0) @ (1, _TARGET_WORK) for one in batches]), []
+    whole = len(batches) // each * each
+    for near in np.split(np.arange(whole), range(step := _UPDATES_EVENED * each, whole, step)):
+        order += random.permutation(near[work[near].argsort(kind="stable")].reshape(-1, each)).ravel().tolist()
+    return [batches[index] for index in order] + batches[whole:]
+
 
 class Schedule:
     """Which batches make up each update. It depends only on the seed, so resuming needs no record of it."""
@@ -34,7 +48,8 @@ class Schedule:
         @lru_cache(maxsize=1)
         def epoch(number: int) -> list[np.ndarray]:
             random = np.random.default_rng([recipe.seed, number])
-            return shuffled_batches(lengths, tokens, random, multiple=1 if speech else None)
+            batches = shuffled_batches(lengths, tokens, random, multiple=1 if speech else None)
+            return _evened(batches, lengths, self.accumulate, random)
 
         self.epoch = epoch
         self.set_length(math.ceil(len(epoch(0)) / self.accumulate), recipe.training)

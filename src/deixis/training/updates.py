@@ -13,6 +13,7 @@ from deixis.core.ranks import ALONE, Ranks
 from deixis.core.tensors import Batch, Documents, Sentences, Trace, moved
 from deixis.layers.loss import Taught, cross_entropy, sampled_cross_entropy
 from deixis.models.model import Model
+from deixis.training.gradients import Gradients
 from deixis.training.optimiser import Optimiser, OptimiserConfig
 
 _FREQUENT = 1024  # tokens on which a word's probability is estimated, to weight it
@@ -46,11 +47,7 @@ class Updater:
             teaching.teacher.to(model.output_bias.device, dtype).eval()
         self.model, self.smoothing, self.device = model, smoothing, model.output_bias.device
         self.worker = model if dtype == torch.float32 else copy.deepcopy(model).to(dtype)
-        pairs = zip(model.parameters(), self.worker.parameters(), strict=True)
-        self.copies = [(weight, working) for weight, working in pairs if weight.requires_grad and working is not weight]
-        # The embeddings' sparse gradients are added into dense ones, which are allocated once.
-        tables = [table for table in model.parameters(recurse=False) if table.requires_grad]
-        self.table_gradients = [(table, torch.zeros_like(table)) for table in tables]
+        self.gradients = Gradients(model, self.worker)
         self.optimiser = Optimiser(model, config, ranks)
         self.importance = (counts + 0.05).sqrt()
         self.context_weight, self.frequent = context_weight, self.importance.topk(min(_FREQUENT, len(counts))).indices
@@ -68,11 +65,7 @@ class Updater:
         `recall` gives the states of their documents. Those may be all that is needed of the sentence model.
         Each rank takes some of the batches. A batch has its own seed, so it makes no difference which.
         """
-        with torch.no_grad():
-            for weight, working in self.copies:
-                working.copy_(weight)
-        for table, gradient in self.table_gradients:
-            table.grad = gradient.zero_()
+        self.gradients.start()
         sentences, fusion = recall(self.worker), self.worker.document_attention
         self.worker.train()
         # The batches share one memory, so its gradient is gathered from them all and passed back once.
@@ -88,35 +81,17 @@ class Updater:
             if loss.requires_grad:  # not so when all that can learn is idle for this batch
                 (loss / tokens).backward()
             total += nll
-            self._gather_gradients()
+            self.gradients.gather()
         if used := {projected[name]: one.grad for name, one in memory.items() if one.grad is not None}:
             torch.autograd.backward(list(used), list(used.values()))
-            self._gather_gradients()
+            self.gradients.gather()
         torch.manual_seed(next_seed)
         if self.ranks.count > 1:
-            total = self._added_over_ranks(total)
+            total = self.gradients.add_over(self.ranks, total)
         if self.keeps_bias and self.model.output_bias.grad is not None:
             self.model.output_bias.grad.zero_()
         self.optimiser.step(rate)
         return total, tokens
-
-    def _added_over_ranks(self, total: Tensor) -> Tensor:
-        """Sums the gradients too. A weight that no rank has used keeps none, as it would on one."""
-        weights = self.optimiser.parameters
-        self.ranks.add_up(users := torch.tensor([one.grad is not None for one in weights], dtype=torch.int32))
-        used = [one for one, count in zip(weights, users.tolist(), strict=True) if count]
-        parts = [torch.zeros_like(one) if one.grad is None else one.grad for one in used]
-        self.ranks.add_up(whole := torch.cat([one.flatten() for one in (*parts, total)]))
-        for weight, gradient in zip(used, whole[:-1].split([one.numel() for one in used]), strict=True):
-            weight.grad = gradient.view_as(weight)
-        return whole[-1].clone()
-
-    def _gather_gradients(self) -> None:
-        for weight, working in self.copies:
-            if working.grad is not None:
-                gradient = working.grad.float()
-                weight.grad = gradient if weight.grad is None else weight.grad.add_(gradient)
-                working.grad = None
 
     def _loss(self, batch: Batch, sampled: int, known: Sentences | None) -> tuple[Tensor, Tensor]:
         trace = Trace(keeps_maps=False)
