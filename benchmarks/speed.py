@@ -1,6 +1,6 @@
 """deixis beside its peers, each side in turn. The first run installs them into `.peers`.
 
-python benchmarks/speed.py DATA training|translating|scale [--model MODEL]... [--threads N] [--rounds 3]
+python benchmarks/speed.py DATA training|quality|translating|scale [--model MODEL]... [--threads N] [--rounds 3]
 """
 
 import argparse
@@ -20,6 +20,10 @@ from deixis.corpus.lines import read_lines
 def training(arguments, work):
     for recipe in arguments.recipe or training_speed.EOLE_MODELS:
         training_speed.measure(recipe, arguments, work)
+
+
+def quality(arguments, work):
+    training_speed.time_to_quality("multi30k/fast", arguments, work)
 
 
 def translating(arguments, work):
@@ -42,7 +46,7 @@ def scale(arguments, work):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (training, translating, scale)}
+    parts = {part.__name__: part for part in (training, quality, translating, scale)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="+", choices=parts)
@@ -50,7 +54,7 @@ if __name__ == "__main__":
     parser.add_argument("--recipe", action="append", choices=training_speed.EOLE_MODELS, help="For training.")
     parser.add_argument("--sentences", type=int, default=1000, help="For translating.")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--updates", type=int, default=6, help="Timed in Eole; deixis gets three times as many.")
+    parser.add_argument("--updates", type=int, default=4, help="Timed in Eole; deixis gets 15 times as many.")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     given = parser.parse_args()
     for part in given.parts:

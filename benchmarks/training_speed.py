@@ -6,14 +6,18 @@ import os
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import sacrebleu
 import sentencepiece
 import torch
 from measuring import print_header, print_row
 from peers import ROOT, peak, peers_python, ratios
 
+from deixis import Translator
 from deixis.core.hardware import has_fast_bfloat16
+from deixis.corpus.lines import read_lines
 from deixis.training.recipe_files import find_recipe, read_recipe
 
 TOKENS_AN_UPDATE, DROPOUT, SMOOTHING = 4096, 0.3, 0.1
@@ -49,20 +53,20 @@ EOLE_MODELS = {
 def last_json_line(command: list, threads: int) -> dict:
     run = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": str(threads)})
     if run.returncode:
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{run.stderr[-3000:]}")
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{run.stderr}")
     return json.loads(run.stdout.splitlines()[-1])
 
 
 def run_deixis(recipe: str, arguments: argparse.Namespace, work: Path, settings: list[str]) -> dict:
-    """A rank a core, with the recipe's tokens an update shared evenly among them."""
-    ranks, own = arguments.threads, read_recipe(find_recipe(recipe))["training"]
-    batches = -(-own["accumulate"] // ranks) * ranks
-    tokens = TOKENS_AN_UPDATE if settings else own["accumulate"] * own["batch_tokens"]
-    settings = [*settings, f"training.accumulate={batches}", f"training.batch_tokens={tokens // batches}"]
+    """A rank a core."""
     command = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    command += [f"--nproc-per-node={ranks}", "-m", "deixis", "train", recipe, "--data", arguments.data, "--json"]
-    command += [f"--set={one}" for one in (*settings, f"training.max_updates={3 * arguments.updates}")]
-    return last_json_line([*command, "--out", work / "deixis", "--overwrite", "--device", "cpu"], 1)
+    command += [f"--nproc-per-node={arguments.threads}", "-m", "deixis", "train", recipe, "--data", arguments.data]
+    command += [f"--set={one}" for one in settings]
+    return last_json_line([*command, "--json", "--out", work / "deixis", "--overwrite", "--device", "cpu"], 1)
+
+
+def shared_among(ranks: int, tokens: int) -> list[str]:
+    return [f"training.accumulate={ranks}", f"training.batch_tokens={tokens // ranks}"]
 
 
 def write_eole_data(data: Path, work: Path) -> None:
@@ -105,7 +109,13 @@ def run_eole(recipe: str, arguments: argparse.Namespace, work: Path, precision: 
     return last_json_line([peers_python(), ROOT / "benchmarks/timed_eole.py", work / "eole.yaml"], arguments.threads)
 
 
+def eole_precisions() -> tuple[str, ...]:
+    return ("fp32", "bf16") if has_fast_bfloat16(torch.device("cpu")) else ("fp32",)
+
+
 def measure(recipe: str, arguments: argparse.Namespace, work: Path) -> None:
+    """Both sides have updates of one size. Eole's first two are not timed, while ours are."""
+    brief = [*shared_among(arguments.threads, TOKENS_AN_UPDATE), f"training.max_updates={15 * arguments.updates}"]
     results: dict[str, list[dict]] = {}
 
     def record(name: str, result: dict) -> None:
@@ -113,12 +123,12 @@ def measure(recipe: str, arguments: argparse.Namespace, work: Path) -> None:
         print(f"{name}: {result['tokens_per_second']:,.0f} tokens/s", file=sys.stderr, flush=True)
 
     for _ in range(arguments.rounds):
-        record("deixis", run_deixis(recipe, arguments, work, []))
+        record("deixis", run_deixis(recipe, arguments, work, brief))
         write_eole_data(arguments.data, work)
-        for precision in ("fp32", "bf16") if has_fast_bfloat16(torch.device("cpu")) else ("fp32",):
+        for precision in eole_precisions():
             record(f"Eole, {precision}", run_eole(recipe, arguments, work, precision))
         if recipe == "multi30k/tiny":
-            record("deixis, same work", run_deixis(recipe, arguments, work, SAME_WORK))
+            record("deixis, same work", run_deixis(recipe, arguments, work, [*brief, *SAME_WORK]))
 
     speeds = {name: [run["tokens_per_second"] for run in runs] for name, runs in results.items()}
     peer = [max(one) for one in zip(*(speeds[name] for name in speeds if name.startswith("Eole")), strict=True)]
@@ -129,3 +139,28 @@ def measure(recipe: str, arguments: argparse.Namespace, work: Path) -> None:
         parameters, speed = results[name][0]["parameters"], statistics.median(own)
         share = 6 * (parameters - unsampled * (name == "deixis")) * speed / limit  # six operations a weight in use
         print_row(name, f"{parameters:,}", f"{speed:,.0f}", ratios(own, peer), f"{share:.0%}")
+
+
+def time_to_quality(recipe: str, arguments: argparse.Namespace, work: Path) -> None:
+    """The whole command, from its start to its end, in epochs of Eole's Tiny. Eole is timed before it and after."""
+    own, home = read_recipe(find_recipe(recipe))["training"], arguments.data / "multi30k/data/task1/tok"
+    run_deixis("multi30k/tiny", arguments, work, ["training.max_updates=1"])  # for its vocabulary
+    write_eole_data(arguments.data, work)
+    tokens = sum(len(line.split()) + 1 for line in read_lines(work / "de"))
+
+    def eole_epoch() -> float:
+        runs = [run_eole("multi30k/tiny", arguments, work, precision) for precision in eole_precisions()]
+        return tokens / max(run["tokens_per_second"] for run in runs)
+
+    epochs, started = [eole_epoch()], time.perf_counter()
+    run_deixis(recipe, arguments, work, shared_among(arguments.threads, own["accumulate"] * own["batch_tokens"]))
+    seconds = time.perf_counter() - started
+    epochs += [eole_epoch() for _ in range(max(arguments.rounds - 1, 1))]
+
+    translator, scores = Translator.load(work / "deixis", precision="float32"), []
+    for name in ("val", "test_2016_flickr"):
+        sources, references = (read_lines(home / f"{name}.lc.norm.tok.{side}") for side in ("en", "de"))
+        texts = [one.text for one in translator.translate(sources)]
+        scores.append(f"{sacrebleu.corpus_bleu(texts, [references], tokenize='none', force=True).score:.2f}")
+    print_header("recipe", "seconds", "in Eole's epochs", "BLEU, val", "BLEU, test2016")
+    print_row(recipe, f"{seconds:.0f}", ratios([seconds] * len(epochs), epochs), *scores)
