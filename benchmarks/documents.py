@@ -2,7 +2,7 @@
 
 python benchmarks/documents.py DATA pronouns|frozen|cost [--work runs] [--beam 5]
 
-`cost` takes its models from the experiment benchmarks/documents.toml. Finished training is not done again.
+`cost` takes its models from an experiment, such as benchmarks/documents.toml. Finished training is not done again.
 """
 
 import argparse
@@ -75,9 +75,9 @@ def frozen(data):
 
 def cost(data):
     """Each is one document, through the command line. Start-up is timed on one line, and taken off."""
-    distinct, systems = dict.fromkeys(read_lines(data / "europarl-enfr/train.en.gz")), {}
-    for name in ("sentence", "encoder sparse-soft", "decoder sparse-soft"):
-        systems[name] = arguments.work / "documents" / name / "en-fr/seed1"
+    distinct = dict.fromkeys(read_lines(data / "europarl-enfr/train.en.gz"))
+    names = "sentence", *arguments.systems
+    systems = {name: arguments.work / arguments.experiment / name / "en-fr/seed1" for name in names}
 
     def run(folder, size):
         source = write_lines(arguments.work / "long.en", ["<d>", *islice(filter(None, distinct), size)])
@@ -101,6 +101,8 @@ if __name__ == "__main__":
     parser.add_argument("--work", type=Path, default=Path("runs"))
     parser.add_argument("--beam", type=int, default=5)
     parser.add_argument("--sizes", type=int, nargs="+", default=[200, 2000, 20_000], help="For cost.")
+    parser.add_argument("--experiment", default="documents", help="For cost.")
+    parser.add_argument("--systems", nargs="+", default=["encoder sparse-soft", "decoder sparse-soft"], help="Its own.")
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     keep_freed_memory()

@@ -23,6 +23,7 @@ def training(arguments, work):
 
 
 def quality(arguments, work):
+    """It leaves its model in runs/fast."""
     training_speed.time_to_quality("multi30k/fast", arguments, work)
 
 

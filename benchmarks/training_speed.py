@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -155,6 +156,7 @@ def time_to_quality(recipe: str, arguments: argparse.Namespace, work: Path) -> N
     epochs, started = [eole_epoch()], time.perf_counter()
     run_deixis(recipe, arguments, work, shared_among(arguments.threads, own["accumulate"] * own["batch_tokens"]))
     seconds = time.perf_counter() - started
+    shutil.copytree(work / "deixis", Path("runs", Path(recipe).name), dirs_exist_ok=True)
     epochs += [eole_epoch() for _ in range(max(arguments.rounds - 1, 1))]
 
     translator, scores = Translator.load(work / "deixis", precision="float32"), []

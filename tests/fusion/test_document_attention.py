@@ -8,7 +8,8 @@ import torch
 from torch.testing import assert_close
 from toys import ON_DOCUMENTS, random_batch, random_model, random_sentences, toy
 
-from deixis.core.tensors import Documents, Trace
+from deixis.core.tensors import Documents, Sentences, Seq, Trace
+from deixis.fusion.document import DocumentConfig
 from deixis.layers import ragged
 from deixis.layers.document_reading import selectively
 
@@ -74,3 +75,17 @@ def test_each_words_weights_sum_to_one_and_only_sparsemax_gives_zeros(name):
     assert_close(weights[0, :4].sum(1), torch.ones(4, dtype=weights.dtype))
     assert not weights[1].any() and not weights[0, :, 5:].any()
     assert bool(ignored.any()) == name.startswith("sparse")
+
+
+@pytest.mark.parametrize("recall", [False, True])
+@torch.no_grad()
+def test_with_recall_an_untrained_word_finds_its_like_and_changes_nothing(recall):
+    torch.manual_seed(0)
+    fusion = DocumentConfig(attention="words", recall=recall, ease_in=True, heads=2).build(0, 128).eval()
+    words, lengths = torch.randn(40, 128), torch.full((10,), 4)
+    memory = fusion.remember(Sentences(keys=words, values=words, lengths=lengths, owners=torch.zeros_like(lengths)))
+    x, trace = Seq.full((words + 0.3 * torch.randn(40, 128))[None]), Trace()
+    found = fusion.consult(x, x.values, Seq.full(torch.arange(1, 11)[None]), memory, trace)
+    assert found.values.equal(x.values)
+    chosen = trace.maps[f"{fusion.name}.sentences"][0].argmax(1)
+    assert chosen.equal(torch.repeat_interleave(lengths)) == recall

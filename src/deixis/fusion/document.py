@@ -30,6 +30,7 @@ class DocumentConfig(FusionConfig):
     width: Count | None = None  # of the attention and the context layer; by default the site's
     distance: bool = True  # a learnt score for how far away a sentence is
     prune: bool = True  # read the words of only those sentences that sparsemax keeps
+    recall: bool = False  # from the start a word attends to its like, and what it reads has a direct way out
 
     def build(self, stream_width: int, site_width: int) -> "DocumentAttention":
         if (width := self.width or site_width) % self.heads:
@@ -48,6 +49,9 @@ class DocumentAttention(Fusion):
         levels = {"sentences": ["sentence"], "words": ["word"]}.get(config.attention, ["sentence", "word"])
         self.queries = nn.ModuleDict({level: nn.Linear(site_width, width) for level in levels})
         self.keys = nn.ModuleDict({level: nn.Linear(site_width, width, bias=False) for level in levels})
+        for level in levels if config.recall else ():
+            same = nn.init.orthogonal_(self.queries.get_parameter(f"{level}.weight"))
+            self.keys[level].load_state_dict({"weight": same})
         self.value = nn.Linear(site_width, width)
         self.distances = nn.Parameter(torch.zeros(2 * len(_EDGES) + 2, config.heads)) if config.distance else None
         self.attended = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width))
@@ -55,6 +59,7 @@ class DocumentAttention(Fusion):
             nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width), nn.LayerNorm(width)
         )
         self.output, self.gate = nn.Linear(width, site_width), nn.Linear(site_width + width, site_width)
+        self.direct = zeroed(nn.Linear(width, site_width)) if config.recall else None
         if config.ease_in:
             zeroed(self.output)
         else:
@@ -101,10 +106,12 @@ class DocumentAttention(Fusion):
         keeps_maps = bool(trace and trace.keeps_maps)
         read, weights = self._read(_normalised(queries[rows, positions]), rows, prepared, memory, keeps_maps)
         own = x.values[rows, positions]
-        context = self.feed_forward(self.dropout(self.attended(read.transpose(0, 1).flatten(1).to(own.dtype))))
+        read = read.transpose(0, 1).flatten(1).to(own.dtype)
+        context = self.feed_forward(self.dropout(self.attended(read)))
+        offered = self.output(context) if self.direct is None else self.output(context) + self.direct(read)
         gate = self.gate(torch.cat([_normalised(own), context], 1)).sigmoid()
         # Models differ a hundredfold in the size of their states.
-        offered = self.dropout(self.output(context)) * own.detach().square().mean(1, keepdim=True).sqrt()
+        offered = self.dropout(offered) * own.detach().square().mean(1, keepdim=True).sqrt()
         changed = own + (1 - gate) * (offered if self.config.ease_in else offered - own)
         if trace and weights is not None:
             found = {
