@@ -96,6 +96,13 @@ def test_a_compiled_model_searches_as_the_plain_one_does(kernels, name):
     assert [one.score for one in found] == pytest.approx([one.score for one in expected], abs=1e-3)
 
 
+def test_a_grid_is_projected_in_parts_as_it_is_whole(monkeypatch):
+    model, batch = random_model("all on a Transformer"), random_batch()
+    whole = model.target_log_probs(batch)
+    monkeypatch.setattr("deixis.fusion.base._CACHED_NUMBERS", 1)
+    assert_close(model.target_log_probs(batch), whole)
+
+
 @pytest.mark.parametrize("head_width", [32, 64])
 def test_the_usual_head_widths_and_a_growing_pool(kernels, threads, head_width, monkeypatch):
     monkeypatch.setattr("deixis.models.compiled_steps._FIRST_ROOM", 1)

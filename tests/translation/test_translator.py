@@ -135,3 +135,15 @@ def test_several_threads_give_the_same_results_and_are_left_as_they_were(trained
         assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(1)
+
+
+@pytest.mark.parametrize("fault", [np.nan, np.inf, -np.inf])
+def test_features_in_half_precision_count_as_their_values(looking, fault):
+    translator = Translator.load(looking)
+    half = np.random.default_rng(0).normal(size=(3, translator.engine.stream_widths["image"])).astype(np.float16)
+    half[0, 0] = np.finfo(np.float16).max
+    first, second = (translator.translate([SENTENCE], features=[one]) for one in (half, half.astype(np.float32)))
+    assert first == second
+    half[2, -1] = fault
+    with pytest.raises(DeixisError, match="NaN or infinity"):
+        translator.translate([SENTENCE], features=[half])

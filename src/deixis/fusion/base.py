@@ -23,6 +23,7 @@ Site = Literal[
     "decoder_attention",
     "decoder_output",
 ]
+_CACHED_NUMBERS = 1 << 18  # of a stream, taken at once so that they stay in a CPU's cache
 # Applies every fusion at a site. A backbone calls it and knows nothing else of context.
 Fuse = Callable[[Site, Seq], Seq]
 
@@ -140,5 +141,7 @@ class MemoryFusion(Fusion):
         values = (
             stream.values if stream.mask.is_cpu and stream.mask.all() else stream.zeroed()
         )  # a grid is large, so a copy counts
-        memory = self.projection(standardised(values.to(self.projection.weight.dtype)))
+        dtype = next(self.projection.parameters(), torch.empty(0)).dtype  # a packed layer has none, and takes float32
+        fitting = max(_CACHED_NUMBERS // values[0].numel(), 1) if values.is_cpu and not self.training else len(values)
+        memory = torch.cat([self.projection(standardised(part.to(dtype))) for part in values.split(fitting)])
         return stream.with_values(self.dropout(F.layer_norm(memory, memory.shape[-1:])))

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from deixis.core.errors import DeixisError
 from deixis.core.tensors import Batch, Sentences, Seq, Shortlist, State, Trace
-from deixis.fusion.base import Fusion, Merge, Site
+from deixis.fusion.base import Fusion, MemoryFusion, Merge, Site
 from deixis.fusion.decoder_attention import DecoderAttention
 from deixis.fusion.document import DocumentAttention
 from deixis.layers.kernels.library import library
@@ -198,6 +198,9 @@ class Model(nn.Module):
         self.packed_output = CompiledOutput(kernels, *output, int8) if kernels else packed(*output)
         if kernels:
             self.decoder.use_kernels(kernels)
+            for fusion in self.fusions:
+                if isinstance(fusion, MemoryFusion):  # only these have many positions to project
+                    pack_layers(fusion, make=make)
 
     @property
     def trains_only_fusions(self) -> bool:

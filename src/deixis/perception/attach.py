@@ -88,7 +88,7 @@ def _broken_rows(store: FeatureStore, rows: set[int]) -> set[int]:
     broken = set()
     with progress("Checking features", len(rows)) as advance:
         for row in sorted(rows):
-            if not np.isfinite(store.values[row]).all():
+            if not _is_finite(store.values[row]):
                 broken.add(row)
             advance(1)
     return broken
@@ -101,5 +101,11 @@ def check_features(examples: Sequence[Example], name: str, width: int) -> None:
         if tuple(rows.shape[1:]) != (width,):
             what = "features" if name == "image" else f"{name} features"
             raise DeixisError(f"{example.origin}: its {what} have width {rows.shape[-1]}; the model reads {width}.")
-        if isinstance(rows, np.ndarray) and not np.isfinite(rows).all():  # others are checked as they are read
+        if isinstance(rows, np.ndarray) and not _is_finite(rows):  # others are checked as they are read
             raise DeixisError(f"{example.origin}: its features hold NaN or infinity. Extract them again.")
+
+
+def _is_finite(rows: np.ndarray) -> bool:
+    if rows.dtype == np.float16:  # NumPy is twenty times slower at this than at comparing the exponents' bits
+        return bool((rows.view(np.uint16) & 0x7C00).max(initial=0) != 0x7C00)
+    return bool(np.isfinite(rows).all())

@@ -85,7 +85,8 @@ def search(
         else:
             log_probs, state = model.step(tokens[:, :, -1], state)
             _constrain(log_probs, tokens[:, :, 1:], open_requests, symbols, config)
-            allowed = _allowed(log_probs.shape[2], symbols) if shortlist else None
+            if shortlist and allowed is None:
+                allowed = _allowed(log_probs.shape[2], symbols)
             if config.sample:
                 draws = zip(active, lengths, strict=True)
                 uniform = [randoms[at].random(config.beam) if own > 0 else np.zeros(config.beam) for at, own in draws]

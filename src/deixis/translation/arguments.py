@@ -53,7 +53,8 @@ def examples_of(texts: Sequence[str], **columns: Any) -> list[Example]:
             extra={"source": text, "regions": row.get("regions")},
             origin=origin,
         )
-        if row.get("features") is not None:
-            example = with_picture(example, np.atleast_2d(np.asarray(row["features"], np.float32)))
+        if (rows := row.get("features")) is not None:
+            is_half = isinstance(rows, np.ndarray) and rows.dtype == np.float16  # as in a store; widening it is slow
+            example = with_picture(example, np.atleast_2d(np.asarray(rows, np.float16 if is_half else np.float32)))
         examples.append(example)
     return examples
