@@ -88,7 +88,7 @@ def _broken_rows(store: FeatureStore, rows: set[int]) -> set[int]:
     broken = set()
     with progress("Checking features", len(rows)) as advance:
         for row in sorted(rows):
-            if not _is_finite(store.values[row]):
+            if not _is_finite(np.asarray(store.values[row])):
                 broken.add(row)
             advance(1)
     return broken
