@@ -1,8 +1,8 @@
 """What several benchmarks share."""
 
-import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -22,13 +22,22 @@ class Cost(NamedTuple):
     megabytes: float
 
 
+# On Linux a process inherits its parent's peak memory, so a small one stands between the benchmark and the command.
+_LAUNCHER = """
+import os, pathlib, subprocess, sys
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[2:]).pid, 0)
+pathlib.Path(sys.argv[1]).write_text(str(usage.ru_maxrss))
+sys.exit(bool(status))
+"""
+
+
 def deixis(*arguments: object) -> Cost:
     """Run a command in a process of its own, from its start to its end."""
     command, started = [sys.executable, "-m", "deixis", *map(str, arguments)], time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
-    if status:
-        sys.exit(f"{' '.join(command)} failed.")
-    return Cost(time.perf_counter() - started, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+    with tempfile.NamedTemporaryFile() as peak:
+        if subprocess.call([sys.executable, "-c", _LAUNCHER, peak.name, *command]):
+            sys.exit(f"{' '.join(command)} failed.")
+        return Cost(time.perf_counter() - started, int(peak.read()) / (1e6 if sys.platform == "darwin" else 1e3))
 
 
 def write_lines(path: Path, lines) -> Path:
