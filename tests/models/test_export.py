@@ -86,6 +86,7 @@ def test_transformers_scores_a_fine_tuned_model_as_we_do(kind, foreign, deixis, 
     deixis("train", "--init", foreign(kind), "-i", corpus, *pair, "--out", tmp_path / "tuned", *settings)
     run = deixis("export", "-m", tmp_path / "tuned", "--format", "transformers", "-o", out := tmp_path / "out")
     assert "Notice" not in run.err
+    assert len({path.stat().st_mode for path in out.iterdir()}) == 1
 
     translator = Translator.load(tmp_path / "tuned")
     (ours,) = translator.score(SOURCES[:1], TARGETS[:1])
@@ -105,7 +106,7 @@ def test_transformers_scores_a_fine_tuned_model_as_we_do(kind, foreign, deixis, 
 
 def test_what_cannot_be_exported_is_refused_and_nothing_is_lost(trained, foreign, deixis, tmp_path):
     out = tmp_path / "out"
-    assert "reads image" in deixis("export", "-m", trained("gated"), "-o", out, code=2).err
+    assert "reads context (image)" in deixis("export", "-m", trained("gated"), "-o", out, code=2).err
     assert (
         "did not come from" in deixis("export", "-m", trained("text"), "--format=transformers", "-o", out, code=2).err
     )

@@ -116,6 +116,14 @@ def test_a_picture_model_starts_from_a_text_model_unchanged(scenes, trained, tmp
         train(plan("scenes/trg-mul", scenes.parent, settings=settings), tmp_path / "other")
 
 
+@pytest.mark.parametrize(("chosen", "is_noticed"), [(None, True), ("de", False), ("fr", False)])
+def test_a_recipes_language_does_not_silently_replace_the_models(chosen, is_noticed, scenes, trained, caplog):
+    data = {"train": {"source": scenes / "small.jsonl"}} | ({"target_language": chosen} if chosen else {})
+    recipe = plan("documents/selective", choices={"data": data, "training": {"init": str(trained("text"))}})
+    assert recipe.data.target_language == (chosen or "fr")
+    assert ("pass --to de" in caplog.text) == is_noticed
+
+
 def test_two_files_are_enough_to_train_and_to_fine_tune(deixis, scenes, tmp_path):
     pairs = records(scenes / "train.jsonl")
     files = [

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -117,7 +118,7 @@ def _connected() -> Iterator[None]:
     except RuntimeError as error:
         raise DeixisError(
             "Another rank has ended, or cannot be reached. Saved work is kept: run the command again, "
-            f"with --resume if it has that. ({str(error).strip():.160})"
+            f"with --resume to go on training or extracting. ({textwrap.shorten(str(error), 200)})"
         ) from error
 
 

@@ -17,7 +17,7 @@ def make_ready(models: Sequence[Model], precision: str, device: torch.device) ->
     dtype = torch.float32 if is_int8 else dtype_for(weights, precision, device)
     if precision == "int8" and not is_int8:
         log.warning(
-            "int8 needs Linux, a CPU with AVX2 and a C++ compiler, such as g++. "
+            "int8 needs Linux, a CPU with AVX2 and a C++ compiler, such as g++, and DEIXIS_KERNELS must not be off. "
             f"This runs in {str(dtype).removeprefix('torch.')}."
         )
     for model in models:

@@ -133,5 +133,7 @@ def _hold_out(examples: list[Example]) -> tuple[list[Example], list[Example]]:
     held = {units[index] for index in np.random.default_rng(0).choice(len(units), count, replace=False)}
     train = [one for one in examples if unit(one) not in held]
     valid = list({one.within or unit(one): one for one in examples if unit(one) in held}.values())
-    log.info(f"Holding out {len(valid):,} of {len(examples):,} pairs for validation.")
+    copies = len(examples) - len(train) - len(valid)
+    also = f", and leaving out {copies:,} that repeat them" if copies else ""
+    log.info(f"Holding out {len(valid):,} of {len(examples):,} pairs for validation{also}.")
     return train, valid

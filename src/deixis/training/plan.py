@@ -6,10 +6,11 @@ from typing import Any
 
 from deixis.core.config import assign, merge
 from deixis.core.errors import DeixisError
+from deixis.core.report import log
 from deixis.corpus.datasets import how_to_get
 from deixis.corpus.examples import Files
 from deixis.corpus.masking import is_built_in
-from deixis.models.folder import read_description
+from deixis.models.folder import ModelInfo, read_description
 from deixis.models.pretrained.finding import model_folder
 from deixis.training.recipe import DataConfig, Recipe, TrainingConfig
 from deixis.training.recipe_files import SHIPPED, find_recipe, read_recipe
@@ -56,6 +57,8 @@ def plan(
         parent, _ = read_description(model_folder(training.init))
         if parent.family:  # it knows only some languages
             parent = parent.for_pair(data.source_language, data.target_language, training.init)
+        elif parent.predicts == data.predicts == "translation":
+            _notice_other_languages(parent, data, choices.get("data", {}))
         if inherits:
             defaults = continuing(parent, defaults, training.freeze)
     recipe = Recipe.parse(merge(defaults, values), origin)
@@ -64,6 +67,17 @@ def plan(
         for one in recipe.masking.words
     )
     return recipe.model_copy(update={"masking": recipe.masking.model_copy(update={"words": lists})})
+
+
+def _notice_other_languages(parent: ModelInfo, data: DataConfig, chosen: dict[str, Any]) -> None:
+    """A model may go on to another language, but a recipe's own is easily overlooked."""
+    for key, flag in (("source_language", "--from"), ("target_language", "--to")):
+        before, after = getattr(parent, key), getattr(data, key)
+        if before and after and before != after and key not in chosen:
+            log.warning(
+                f"The recipe's {key.replace('_', ' ')} is {after!r}, but it starts from a model of {before!r}. "
+                f"To keep that, pass {flag} {before}."
+            )
 
 
 def filled(path: Path, data: DataConfig) -> str:

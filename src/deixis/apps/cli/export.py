@@ -40,7 +40,7 @@ def export(
     system = System.load(model_folder(model))
     config = system.info.model
     if streams := sorted(config.read_streams | ({"document"} if config.reads_documents else set())):
-        raise DeixisError(f"{model} reads {' and '.join(streams)}, which {form} cannot. Only text-only models export.")
+        raise DeixisError(f"{model} reads context ({', '.join(streams)}). Only text-only models can be exported.")
     if any(getattr(stack, "adapter", 0) for stack in (config.encoder, config.decoder)):
         raise DeixisError(f"{model} has adapters, which {form} lacks. Fine-tune it whole, without --adapters.")
     if form == "ctranslate2":

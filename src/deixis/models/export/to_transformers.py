@@ -53,5 +53,6 @@ def write_transformers(system: System, base: str, out: Path) -> None:
     safetensors.torch.save_file(weights, out / "model.safetensors", {"format": "pt"})
     config |= {key: "float32" for key in ("dtype", "torch_dtype") if key in config}
     (out / "config.json").write_text(json.dumps(config, indent=2) + "\n", "utf-8")
+    shutil.copymode(out / "config.json", out / "model.safetensors")  # safetensors leaves it to its owner alone
     for path in {path for pattern in _COPIED for path in checkpoint.folder.glob(pattern)}:
         shutil.copyfile(path, out / path.name)
