@@ -4,12 +4,13 @@ import torch
 from deixis.training.optimiser import Muon, OptimiserConfig
 
 
-def test_muon_follows_pytorchs():
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_muon_follows_pytorchs(dtype):
     torch.manual_seed(0)
     start = [torch.randn(shape) for shape in ((8, 24), (24, 8), (8, 24), (6, 12))]
     ours, theirs = ([matrix.clone().requires_grad_() for matrix in start] for _ in range(2))
     optimisers = (
-        Muon(ours, OptimiserConfig(learning_rate=0.05)),
+        Muon(ours, OptimiserConfig(learning_rate=0.05), dtype),
         torch.optim.Muon(theirs, lr=0.05, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
     )
     for _ in range(3):

@@ -9,7 +9,6 @@ from pydantic import Field
 from torch import Tensor
 
 from deixis.core.config import Config, Count, Natural, NonNegative, Positive, Rate, Share
-from deixis.core.hardware import choose_dtype
 from deixis.core.ranks import ALONE, Ranks
 from deixis.models.model import Model, is_addition
 
@@ -60,10 +59,11 @@ class Muon(torch.optim.Optimizer):
     PyTorch's own takes one matrix at a time, always in bfloat16, which is very slow on most CPUs.
     """
 
-    def __init__(self, matrices: list[Tensor], config: OptimiserConfig, ranks: Ranks = ALONE) -> None:
+    def __init__(
+        self, matrices: list[Tensor], config: OptimiserConfig, dtype: torch.dtype, ranks: Ranks = ALONE
+    ) -> None:
         super().__init__(matrices, {"lr": config.learning_rate})
-        self.ranks = ranks
-        self.config, self.dtype = config, choose_dtype("auto", matrices[0].device)
+        self.config, self.dtype, self.ranks = config, dtype, ranks
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -98,7 +98,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def _parts(
-    parameters: list[Tensor], embeddings: set[Tensor], config: OptimiserConfig, ranks: Ranks
+    parameters: list[Tensor], embeddings: set[Tensor], config: OptimiserConfig, dtype: torch.dtype, ranks: Ranks
 ) -> list[torch.optim.Optimizer]:
     """Muon for the layers' matrices, if chosen, and AdamW for everything else."""
     muon, decayed, plain = [], [], []
@@ -110,11 +110,13 @@ def _parts(
         else:
             decayed.append(parameter)
     groups = [{"params": decayed, "weight_decay": config.weight_decay}, {"params": plain, "weight_decay": 0}]
-    return [torch.optim.AdamW(groups, betas=config.betas, fused=True), *([Muon(muon, config, ranks)] if muon else [])]
+    adamw = torch.optim.AdamW(groups, betas=config.betas, fused=True)
+    return [adamw, Muon(muon, config, dtype, ranks)] if muon else [adamw]
 
 
 class Optimiser:
-    def __init__(self, model: Model, config: OptimiserConfig, ranks: Ranks = ALONE) -> None:
+    def __init__(self, model: Model, config: OptimiserConfig, dtype: torch.dtype, ranks: Ranks = ALONE) -> None:
+        """`dtype` is the run's working precision, in which Muon orthogonalises."""
         self.config, self.parameters = config, [one for one in model.parameters() if one.requires_grad]
         by_share: dict[float, list[Tensor]] = defaultdict(list)
         for name, parameter in model.named_parameters():
@@ -122,7 +124,9 @@ class Optimiser:
                 by_share[1.0 if is_addition(name) else config.backbone_share].append(parameter)
         embeddings: set[Tensor] = set(model.parameters(recurse=False))
         shared = [
-            (share, part) for share, group in by_share.items() for part in _parts(group, embeddings, config, ranks)
+            (share, part)
+            for share, group in by_share.items()
+            for part in _parts(group, embeddings, config, dtype, ranks)
         ]
         self.shares, self.parts = [share for share, _ in shared], [part for _, part in shared]
 

@@ -48,7 +48,7 @@ class Updater:
         self.model, self.smoothing, self.device = model, smoothing, model.output_bias.device
         self.worker = model if dtype == torch.float32 else copy.deepcopy(model).to(dtype)
         self.gradients = Gradients(model, self.worker)
-        self.optimiser = Optimiser(model, config, ranks)
+        self.optimiser = Optimiser(model, config, dtype, ranks)
         self.importance = (counts + 0.05).sqrt()
         self.context_weight, self.frequent = context_weight, self.importance.topk(min(_FREQUENT, len(counts))).indices
 
