@@ -92,3 +92,5 @@ def test_light_commands_do_not_import_torch(arguments):
     )
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert run.returncode == 0 and "typer" in imported and "torch" not in imported
+    if arguments[0] in ("evaluate", "compare"):  # each would be a visible share of the command
+        assert imported.isdisjoint({"pydantic", "filelock", "rich.progress"})

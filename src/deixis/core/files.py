@@ -14,8 +14,6 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from deixis.core.errors import DeixisError
 
 _output_locks: ContextVar[ExitStack | None] = ContextVar("output_locks", default=None)
@@ -100,6 +98,8 @@ def _lock_output(path: Path) -> None:
     is_follower = "LOCAL_RANK" in os.environ and os.environ.get("RANK", "0") != "0"  # only the first rank writes
     if locks is None or is_stream or is_follower:
         return
+    from filelock import FileLock, Timeout
+
     real_path = path.resolve()
     lock_file = real_path.with_name(f".{real_path.name}.lock")
     lock = FileLock(lock_file)
@@ -124,6 +124,8 @@ def _remove_if_possible(path: Path) -> None:
 @contextmanager
 def working_in(folder: Path) -> Iterator[None]:
     """Keep a second process from writing to the same folder. The lock dies with its process."""
+    from filelock import FileLock, Timeout
+
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".lock")
     try:

@@ -5,26 +5,36 @@ progress without knowing whether it is a step of something larger.
 """
 
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from functools import cache
+from typing import TYPE_CHECKING
 
 from deixis.core.checkpoints import checkpoint
 from deixis.core.errors import DeixisError
 from deixis.core.notices import collected, notify
 
+if TYPE_CHECKING:
+    from rich.console import Console
+
 log = logging.getLogger("deixis")
-console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 live_bars = True
 
 _SECONDS_BETWEEN_LINES = 30
 _outermost: ContextVar["_Task | None"] = ContextVar("outermost", default=None)
+
+
+@cache
+def console() -> "Console":
+    """Made when it is first needed: a short command that shows nothing should not wait for rich."""
+    from rich.console import Console
+
+    return Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 
 @contextmanager
@@ -46,7 +56,7 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[
         return
     with ExitStack() as stack:
         task: _Task
-        if is_shown and live_bars and console.is_terminal:
+        if is_shown and live_bars and sys.stderr.isatty():
             task = _BarTask(title, total, done)
             stack.enter_context(task.bar)
         else:
@@ -83,6 +93,8 @@ class _Task:
 
 class _BarTask(_Task):
     def __init__(self, title: str, total: int | None, done: int) -> None:
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
         super().__init__(title, total, done)
         self.bar = Progress(
             TextColumn("{task.description}", markup=False),
@@ -90,7 +102,7 @@ class _BarTask(_Task):
             TaskProgressColumn(),
             TimeRemainingColumn(),
             TextColumn("{task.fields[detail]}", markup=False),
-            console=console,
+            console=console(),
             transient=True,
             redirect_stdout=False,
             refresh_per_second=2,

@@ -13,6 +13,7 @@ import numpy as np
 
 RESAMPLES = 1000
 _SEED = 12345
+_DRAWS_AT_ONCE = 1 << 15  # within the processor's cache
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,11 @@ class Measurement:
         counts = np.stack(self.counts)  # [seeds, segments, k]
         seeds, segments, _ = counts.shape
         scores = []
-        for _ in range(self.resamples):
-            times_drawn = np.bincount(random.integers(segments, size=segments), minlength=segments)
-            sums = times_drawn @ counts  # [seeds, k]
-            scores.append(sum(map(self.formula, sums)) / seeds)
+        at_once = max(1, _DRAWS_AT_ONCE // segments)
+        for start in range(0, self.resamples, at_once):
+            for drawn in random.integers(segments, size=(min(at_once, self.resamples - start), segments)):
+                sums = np.bincount(drawn, minlength=segments) @ counts  # [seeds, k]
+                scores.append(sum(map(self.formula, sums)) / seeds)
         return np.array(scores)
 
     def summary(self) -> dict[str, Any]:

@@ -15,7 +15,6 @@ import numpy as np
 
 from deixis.core.errors import DeixisError, check_counts
 from deixis.core.example import AUDIO, IMAGE, VIDEO, Example
-from deixis.corpus.examples import Files, read_examples
 from deixis.corpus.jsonl import to_example
 from deixis.corpus.lines import checked_text, read_lines
 from deixis.corpus.picture_names import PictureFinder
@@ -90,6 +89,8 @@ def examples_of(
     **beside: Any,
 ) -> list[Example]:
     """`beside` are other fields of `Files`. A file of `features` is left for the translator to read."""
+    from deixis.corpus.examples import Files, read_examples  # here, since scoring two files needs no pydantic
+
     if path := path_of(source):
         files = Files(source=path, target=path_of(target), **beside)
         examples = read_examples(files, encoding, form)

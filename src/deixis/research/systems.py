@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from deixis.core.errors import DeixisError
 from deixis.core.example import Example
-from deixis.corpus.examples import targets_of
 from deixis.corpus.lines import name_of
 from deixis.evaluation.files import check_lengths, in_parallel, read_texts
 from deixis.research import inputs
@@ -125,6 +124,8 @@ class TestSet:
             return [self._text(_REFERENCES, column, "target") for column in columns_in(references, "references")]
         if self.source is None:
             raise DeixisError("Give `references`, or a `source` whose records have a 'target'.")
+        from deixis.corpus.examples import targets_of
+
         return [("the source", targets_of(self._examples()))]
 
     def _output(self, name: str, output: Any) -> tuple[str, list[str]]:

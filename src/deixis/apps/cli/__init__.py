@@ -41,20 +41,31 @@ _COMMANDS = {
 }
 
 
-def build_app(first_argument: str = "") -> typer.Typer:
-    """With only the command that the argument names, if it names one: building all of them takes a while."""
+def build_app(only: str | None = None) -> typer.Typer:
+    """The whole program; or one command as a program of its own, since building all of them takes a while."""
+    settings = {"help_option_names": ["-h", "--help"]}
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"]},
+        context_settings=settings,
     )
-    app.callback()(_program)
-    for name in [first_argument] if first_argument in _COMMANDS else _COMMANDS:
+    if not only:
+        app.callback()(_program)
+    for name in [only] if only else _COMMANDS:
         command = resolve_name(f"{__name__}.{_COMMANDS[name]}:{name}")
-        app.command(cls=GroupedHelp)(grouped(command))
+        app.command(cls=GroupedHelp, context_settings=settings)(grouped(command))
     return app
+
+
+def _run(arguments: list[str] | None) -> None:
+    given = sys.argv[1:] if arguments is None else arguments
+    if given and given[0] in _COMMANDS and os.name != "nt":  # there, typer must read sys.argv to expand `*`
+        name, *rest = given
+        build_app(name)(rest, prog_name=f"deixis {name}")
+    else:
+        build_app()(arguments, prog_name="deixis")
 
 
 def _show_version(asked: bool) -> None:
@@ -71,7 +82,7 @@ def _program(
 
 class _ToConsole(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        console.print(("Notice: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        console().print(("Notice: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -85,13 +96,12 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     try:
         with locking_outputs():
-            given = sys.argv[1:] if arguments is None else arguments
-            build_app(*given[:1])(arguments, prog_name="deixis")
+            _run(arguments)
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except (DeixisError, OSError) as error:
-        console.print(f"Error: {error}")
+        console().print(f"Error: {error}")
         sys.exit(2)
     finally:
         log.removeHandler(handler)

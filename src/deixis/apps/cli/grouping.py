@@ -14,6 +14,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, get_args, get_origin
 
 from typer.core import TyperCommand
 
+from deixis.apps.cli.plain_values import plain_values
 from deixis.core.errors import DeixisError
 
 _NEVER_DROPPED = {"--input", "--to"}
@@ -79,7 +80,11 @@ class GroupedHelp(TyperCommand):
             if len(set(values)) > 1:
                 flag = "/".join(parameter.opts)
                 raise DeixisError(f"{flag} takes one value, and got {', '.join(values)}. Run the command for each.")
-        return super().parse_args(ctx, args)
+        plain = plain_values(self, ctx, args)
+        if plain is None:
+            return super().parse_args(ctx, args)
+        ctx.params = plain
+        return []
 
     def _all_values(self, parameter: Any, ctx: Any, args: list[str]) -> list[str]:
         repeatable = copy.copy(parameter)
