@@ -33,6 +33,32 @@ inline void normalise(float* x, long size, const Norm& norm) {
         for (long at = 0; at < size; at++) x[at] += norm.bias[at];
 }
 
+// In place, times a Hadamard matrix in each block of 4 * LINE. The weights were multiplied by its inverse.
+inline void hadamard(float* x, long size) {
+    constexpr int VECTORS = 4 * LINE / LANES;
+    Ints lanes;
+    for (int lane = 0; lane < LANES; lane++) lanes[lane] = lane;
+    for (float* end = x + size; x < end; x += 4 * LINE) {
+        Floats block[VECTORS];
+#pragma GCC unroll 8
+        for (int at = 0; at < VECTORS; at++) {
+            Floats own = load(x + at * LANES);
+#pragma GCC unroll 4
+            for (int gap = 1; gap < LANES; gap *= 2) own = shuffled(own, lanes ^ gap) + (lanes & gap ? -own : own);
+            block[at] = own;
+        }
+#pragma GCC unroll 3
+        for (int gap = 1; gap < VECTORS; gap *= 2)
+#pragma GCC unroll 8
+            for (int at = 0; at < VECTORS; at++)
+                if (!(at & gap)) {
+                    Floats first = block[at], second = block[at + gap];
+                    block[at] = first + second, block[at + gap] = first - second;
+                }
+        std::memcpy(x, block, sizeof block);
+    }
+}
+
 // The input as the product reads it. In int8 each row has its own scale, so none depends on another.
 struct Rows {
     long count, words;
@@ -45,6 +71,7 @@ struct Rows {
         std::vector<float> own(words * (matrix.scales ? 4 : 1));
         for (long row = 0; row < count; row++) {
             std::copy_n(x + row * matrix.inputs, matrix.inputs, own.data());
+            std::fill(own.begin() + matrix.inputs, own.end(), 0);
             if (norm) normalise(own.data(), matrix.inputs, *norm);
             if (matrix.scales) quantise(own, row);
             else
@@ -58,7 +85,8 @@ struct Rows {
         return values + row / TILE * TILE * words + word / LINE * TILE * LINE + row % TILE * LINE + word % LINE;
     }
 
-    void quantise(const std::vector<float>& own, long row) {
+    void quantise(std::vector<float>& own, long row) {
+        hadamard(own.data(), own.size());
         Floats highs = all(1e-30f), lows = {}, broken = {};
         for (size_t at = 0; at < own.size(); at += LANES) {
             Floats x = load(&own[at]);

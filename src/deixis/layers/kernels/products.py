@@ -7,6 +7,8 @@ A row's result depends on no other row, nor on the number of threads.
 """
 
 import ctypes
+import math
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +51,18 @@ def quantised(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.rint(weight / scales[:, None]).astype(np.int8), scales
 
 
+def _rotated(weight: np.ndarray) -> np.ndarray:
+    """Times the inverse of the Hadamard matrix by which the kernel multiplies each block of inputs.
+
+    That spreads the few large numbers on both sides over their block, so the steps of int8 are finer (Ashkboos et al.
+    2024).
+    """
+    size = 4 * _WORDS_A_LINE
+    hadamard = reduce(np.kron, [[[1, 1], [1, -1]]] * int(math.log2(size)))
+    inverse = np.float32(hadamard) / size
+    return (weight.reshape(-1, size) @ inverse).reshape(weight.shape)
+
+
 def packed_shape(kernels: ctypes.CDLL, outputs: int, inputs: int, int8: bool) -> tuple[int, int]:
     """In words, with both sides padded."""
     inputs_a_word = 4 if int8 else 1
@@ -67,7 +81,7 @@ def pack(kernels: ctypes.CDLL, weight: np.ndarray, bias: np.ndarray | None, int8
 
     weight = np.pad(weight, ((0, padded_outputs - outputs), (0, words * (4 if int8 else 1) - inputs)))
     if int8:
-        weight, scales[:] = quantised(weight)
+        weight, scales[:] = quantised(_rotated(weight))
         sums[:] = weight.sum(1)
     panels = np.ascontiguousarray(weight).view(np.int32).reshape(-1, kernels.panel_width(), words).swapaxes(1, 2)
     packed[_ROWS_BEFORE_PANELS:].reshape(panels.shape)[:] = panels

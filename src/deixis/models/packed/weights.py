@@ -22,7 +22,7 @@ from deixis.models.description import WEIGHTS
 from deixis.models.packed.plain import PlainTransformer
 from deixis.models.transformer_config import TransformerConfig
 
-VERSION = 1  # of the packed array's layout. It is in the file's name
+VERSION = 2  # of the packed array's layout. It is in the file's name
 OUTPUT = "output"
 
 
