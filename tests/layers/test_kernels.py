@@ -21,7 +21,6 @@ from deixis.layers.kernels import library as building
 from deixis.layers.kernels.attention import attend_compiled
 from deixis.layers.kernels.library import library
 from deixis.layers.kernels.linear import CompiledLinear, CompiledOutput, compiled_norm
-from deixis.layers.kernels.products import quantised
 from deixis.layers.kernels.selective import sparsemax_support
 from deixis.layers.positions import rotate
 from deixis.models.recurrent_decoders import Cell, RecurrentDecoderConfig
@@ -66,10 +65,26 @@ def test_int8_never_overflows_and_keeps_rows_apart(kernels):
     layer, x = CompiledLinear(kernels, torch.ones(4, 256), None, int8=True), torch.ones(3, 256)
     x[1], x[2, 0] = 1e6, torch.nan
     found = layer(x)
-    assert_close(found[:2], x[:2].sum(1, keepdim=True).expand(2, 4), rtol=0.01, atol=0)
+    assert_close(found[:2], x[:2].sum(1, keepdim=True).expand(2, 4), rtol=0.025, atol=0)  # half a step on each side
     assert found[2].isnan().all()
-    weights = torch.tensor(quantised(torch.randn(50, 64).numpy())[0]).int()
-    assert (weights[:, ::2] + weights[:, 1::2]).abs().max() <= 128
+
+
+@pytest.mark.parametrize("flags", ["", "-march=haswell"])
+def test_sums_in_16_bits_hold_the_largest_products(kernels, monkeypatch, flags):
+    monkeypatch.setenv("CXXFLAGS", flags)
+    torch.manual_seed(0)
+    # Rows that are flat once rotated, and others. Each meets itself and its negative, which is the worst case.
+    x = torch.cat([torch.eye(128), torch.randn(64, 128), torch.ones(1, 128)])
+    x = F.normalize(torch.cat([x, -x]))
+    assert_close(CompiledLinear(library(), x, None, int8=True)(x), x @ x.T, atol=0.02, rtol=0)
+
+
+def test_one_large_input_does_not_drown_the_others(kernels):
+    torch.manual_seed(0)
+    weight, x = torch.randn(64, 512) / 512**0.5, torch.randn(20, 512)
+    x[:, 7], weight[:, 7] = 300, 0.0  # unrotated, one step would be over 1
+    error = CompiledLinear(kernels, weight, None, int8=True)(x) - x @ weight.T
+    assert error.std() < 0.2
 
 
 @pytest.mark.parametrize("int8", [False, True])

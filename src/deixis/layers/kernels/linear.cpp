@@ -12,7 +12,7 @@ extern "C" void linear(const Matrix* matrix, const Norm* norm, const float* x, c
     const Floats floor = all(relu ? 0 : -INFINITY);
     auto run = [&](long first, long last, long first_panel, long last_panel) {
         for (; first < last; first += block) {
-            Rows rows(*matrix, norm, x + first * matrix->inputs, std::min(block, last - first));
+            Rows rows = rows_for(*matrix, norm, x + first * matrix->inputs, std::min(block, last - first));
             multiply(*matrix, rows, first_panel, last_panel, [=](long row, long column, Floats a, Floats b) {
                 long at = (first + row) * width + column;
                 a = larger(floor, a), b = larger(floor, b);
@@ -96,7 +96,7 @@ extern "C" void likeliest(const Matrix* matrix, const float* exact, const float*
     if (threads == 1 || count >= threads * FEW_ROWS)  // no logit is ever written to memory
         return in_parts(count, threads, [&](long first, long last, long) {
             for (long block = rows_at_once(*matrix); first < last; first += block) {
-                Rows rows(*matrix, nullptr, x + first * matrix->inputs, std::min(block, last - first));
+                Rows rows = rows_for(*matrix, nullptr, x + first * matrix->inputs, std::min(block, last - first));
                 Ranking* own = &rankings[first];
                 multiply(*matrix, rows, 0, panels, [=](long row, long column, Floats a, Floats b) {
                     own[row].add(a, b, column, allowed, size);
@@ -107,7 +107,7 @@ extern "C" void likeliest(const Matrix* matrix, const float* exact, const float*
 
     // With few rows the time goes to reading the weights, so each thread reads its own share of them.
     std::unique_ptr<float[]> logits(new float[count * panels * PANEL]);
-    Rows rows(*matrix, nullptr, x, count);
+    Rows rows = rows_for(*matrix, nullptr, x, count);
     in_parts(panels, threads, [&](long first_panel, long last_panel, long) {
         multiply(*matrix, rows, first_panel, last_panel, [&](long row, long column, Floats a, Floats b) {
             float* place = &logits[row * panels * PANEL + column];

@@ -1,13 +1,12 @@
 """Matrices that are packed once, in float32 or int8, and their products, on NumPy arrays.
 
 The weights are cut into panels of as many outputs as the kernel computes at once. A panel is stored input by input,
-in words of four bytes: one float32, or four int8. The structures here mirror those of products.h.
+in words of four bytes: one float32, or four int8. The structures here mirror those of rows.h and products.h.
 
 A row's result depends on no other row, nor on the number of threads.
 """
 
 import ctypes
-import math
 from functools import reduce
 from typing import NamedTuple
 
@@ -16,6 +15,10 @@ import numpy as np
 from deixis.layers.kernels.library import Array, address, call, integer_fields, pointer_fields
 
 _WORDS_A_LINE = 16  # of the processor's cache
+_BLOCK = 4 * _WORDS_A_LINE  # this and the next two are those of rows.h
+_RUN = 8
+_ZERO = 128
+_LONGEST_RUN = 154  # rounding its 16 numbers adds at most 2
 _SPARE_TOKENS = 3  # in a shortlist, in case int8 misranks some
 _ROWS_BEFORE_PANELS = 3  # of a packed array: the scales, the sums and the bias
 
@@ -41,33 +44,52 @@ class Shortlist(NamedTuple):
 
 
 def quantised(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """int8 weights [outputs, an even number of inputs], and each output's scale.
+    """int8 weights in runs [outputs, runs, words, halves, 2], and each output's scale. Every processor gets the same.
 
-    Without VNNI, two neighbours' products with bytes are added in 16 bits, so no two may add up to more than 128.
-    Every processor gets the same weights.
+    Without VNNI, products are added in 16 bits. A half's two products with bytes fit, as its weights add up to at most
+    128. So do those of a run's halves, by Cauchy and Schwarz: their lengths are at most 156 here and 210 in the input.
     """
-    largest_pairs = np.abs(weight[:, ::2] + weight[:, 1::2]).max(1)
-    scales = np.maximum(np.abs(weight).max(1), largest_pairs).clip(min=1e-30) / 127
-    return np.rint(weight / scales[:, None]).astype(np.int8), scales
+    runs = _rotated(weight).reshape(len(weight), -1, _RUN, 2, 2)
+    largest = np.maximum(np.abs(runs).max((1, 2, 3, 4)), np.abs(runs.sum(4)).max((1, 2, 3)))
+    longest = np.sqrt(np.einsum("orwhb,orwhb->orh", runs, runs).max((1, 2)))
+    scales = np.maximum(largest / 127, longest / _LONGEST_RUN).clip(min=1e-30)
+    return np.rint(runs / scales[:, None, None, None, None]).astype(np.int8), scales
 
 
 def _rotated(weight: np.ndarray) -> np.ndarray:
-    """Times the inverse of the Hadamard matrix by which the kernel multiplies each block of inputs.
+    """Times the inverse of the Hadamard matrix by which the kernel multiplies its inputs, in the kernel's order.
 
-    That spreads the few large numbers on both sides over their block, so the steps of int8 are finer (Ashkboos et al.
-    2024).
+    That spreads the few large numbers of both sides over the rest, so steps can be finer (Ashkboos et al. 2024).
     """
-    size = 4 * _WORDS_A_LINE
-    hadamard = reduce(np.kron, [[[1, 1], [1, -1]]] * int(math.log2(size)))
-    inverse = np.float32(hadamard) / size
-    return (weight.reshape(-1, size) @ inverse).reshape(weight.shape)
+    signs = reduce(np.kron, [np.float32([[1, 1], [1, -1]])] * 3)  # Sylvester's, of order 8
+    hadamard = signs.reshape(_BLOCK, 1) * np.kron(signs, signs)
+    order = np.arange(_BLOCK).reshape(4, _WORDS_A_LINE).T.ravel()
+    rotated = weight.reshape(-1, _BLOCK) @ (hadamard[:, order] / _BLOCK)
+    gap = _BLOCK
+    while weight.shape[1] % (2 * gap) == 0:
+        first, second = rotated.reshape(-1, 2, gap).swapaxes(0, 1)
+        rotated = np.stack([first + second, first - second], 1) / 2
+        gap *= 2
+    return rotated.reshape(weight.shape)
+
+
+def _with_starts(runs: np.ndarray) -> np.ndarray:
+    """Words [outputs, _]. Before each run's stands one that takes the bytes' zero off the sums of its halves."""
+    starts = (-_ZERO * runs.sum((2, 4), dtype=np.int32)).astype(np.int16)  # it wraps round, as the sums do
+    words = runs.reshape(*runs.shape[:3], 4).view(np.int32)[..., 0]
+    return np.concatenate([starts.view(np.int32), words], 2).reshape(len(runs), -1)
+
+
+def _words(inputs: int, int8: bool) -> int:
+    """Of one row of the input, in whole lines."""
+    return -(-inputs // (_BLOCK if int8 else _WORDS_A_LINE)) * _WORDS_A_LINE
 
 
 def packed_shape(kernels: ctypes.CDLL, outputs: int, inputs: int, int8: bool) -> tuple[int, int]:
     """In words, with both sides padded."""
-    inputs_a_word = 4 if int8 else 1
-    words = (inputs + -inputs % (_WORDS_A_LINE * inputs_a_word)) // inputs_a_word
-    return _ROWS_BEFORE_PANELS + words, outputs + -outputs % kernels.panel_width()
+    words = _words(inputs, int8)
+    starts = words // _RUN if int8 else 0
+    return _ROWS_BEFORE_PANELS + starts + words, outputs + -outputs % kernels.panel_width()
 
 
 def pack(kernels: ctypes.CDLL, weight: np.ndarray, bias: np.ndarray | None, int8: bool) -> np.ndarray:
@@ -75,15 +97,17 @@ def pack(kernels: ctypes.CDLL, weight: np.ndarray, bias: np.ndarray | None, int8
     outputs, inputs = weight.shape
     packed = _aligned_zeros(packed_shape(kernels, outputs, inputs, int8))
     scales, sums, biases = packed[:_ROWS_BEFORE_PANELS].view(np.float32)
-    words, padded_outputs = packed[_ROWS_BEFORE_PANELS:].shape
+    depth, padded_outputs = packed[_ROWS_BEFORE_PANELS:].shape
     biases[:outputs] = 0 if bias is None else bias
     biases[outputs:] = -np.inf  # so that padding is never a likely token
 
-    weight = np.pad(weight, ((0, padded_outputs - outputs), (0, words * (4 if int8 else 1) - inputs)))
+    padded_inputs = _words(inputs, int8) * (4 if int8 else 1)
+    weight = np.pad(weight, ((0, padded_outputs - outputs), (0, padded_inputs - inputs)))
     if int8:
-        weight, scales[:] = quantised(_rotated(weight))
-        sums[:] = weight.sum(1)
-    panels = np.ascontiguousarray(weight).view(np.int32).reshape(-1, kernels.panel_width(), words).swapaxes(1, 2)
+        runs, scales[:] = quantised(weight)
+        sums[:] = runs.sum((1, 2, 3, 4))
+        weight = _with_starts(runs)
+    panels = np.ascontiguousarray(weight).view(np.int32).reshape(-1, kernels.panel_width(), depth).swapaxes(1, 2)
     packed[_ROWS_BEFORE_PANELS:].reshape(panels.shape)[:] = panels
     return packed
 
@@ -106,7 +130,7 @@ class PackedMatrix:
         scales, sums, self.bias = packed[:_ROWS_BEFORE_PANELS].view(np.float32)
         panels = packed[_ROWS_BEFORE_PANELS:]
         arrays = panels, scales if int8 else None, sums, self.bias
-        self._matrix = _Matrix(*map(address, arrays), inputs, outputs, len(panels))
+        self._matrix = _Matrix(*map(address, arrays), inputs, outputs, _words(inputs, int8))
 
     @classmethod
     def of(cls, kernels: ctypes.CDLL, weight: np.ndarray, bias: np.ndarray | None, int8: bool) -> "PackedMatrix":

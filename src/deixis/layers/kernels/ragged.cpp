@@ -1,6 +1,6 @@
 // Attention and norms on rows with no padding: each row names the keys that it sees. H heads of width d.
 #include "heads.h"
-#include "products.h"
+#include "rows.h"
 
 // What each row attends to: the `counts[row]` slots from `slots[starts[row]]` on, in the order of their positions.
 struct Reach {

@@ -22,7 +22,6 @@ typedef float Floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
 typedef long long Bits __attribute__((vector_size(4 * LANES)));  // what the integer intrinsics take
 typedef long long HalfBits __attribute__((vector_size(2 * LANES)));
-typedef uint8_t Bytes __attribute__((vector_size(LANES)));
 typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
 typedef uint32_t Unsigned __attribute__((vector_size(4 * LANES)));
 
@@ -56,11 +55,13 @@ inline Floats as_floats(Ints x) { return __builtin_convertvector(x, Floats); }
 inline long round_up(long size, long multiple) { return (size + multiple - 1) / multiple * multiple; }
 
 #if defined(__AVX512BW__)
+constexpr Ints LANE_NUMBERS = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 inline Floats shuffled(Floats x, Ints lanes) { return _mm512_permutexvar_ps((Bits)lanes, x); }
 inline float sum(Floats x) { return _mm512_reduce_add_ps(x); }
 inline float largest(Floats x) { return _mm512_reduce_max_ps(x); }
 inline unsigned lanes_above(Floats x, float floor) { return _mm512_cmp_ps_mask(x, all(floor), _CMP_GT_OQ); }
 #else
+constexpr Ints LANE_NUMBERS = {0, 1, 2, 3, 4, 5, 6, 7};
 inline Floats shuffled(Floats x, Ints lanes) { return _mm256_permutevar8x32_ps(x, (Bits)lanes); }
 template <class Join>
 inline float reduced(Floats x, Join join) {
@@ -75,16 +76,26 @@ inline unsigned lanes_above(Floats x, float floor) {
 }
 #endif
 
-// Each lane gains four unsigned bytes times four signed ones.
+#if defined(__AVX512VNNI__) || (defined(__AVXVNNI__) && !defined(__AVX512BW__))
+constexpr bool HAS_VNNI = true;
+#else
+constexpr bool HAS_VNNI = false;
+#endif
+
+// Each lane gains four unsigned bytes times four signed ones. Without VNNI, each half of it gains two, in 16 bits.
 inline Ints add_products(Ints sums, Ints inputs, Ints weights) {
 #if defined(__AVX512VNNI__)
     return (Ints)X86(dpbusd_epi32)((Bits)sums, (Bits)inputs, (Bits)weights);
 #elif defined(__AVXVNNI__) && !defined(__AVX512BW__)
     return (Ints)_mm256_dpbusd_avx_epi32((Bits)sums, (Bits)inputs, (Bits)weights);
-#else  // pairs are added in 16 bits; the weights are scaled so that they fit
-    return sums + (Ints)X86(madd_epi16)(X86(maddubs_epi16)((Bits)inputs, (Bits)weights), X86(set1_epi16)(1));
+#else
+    sums = (Ints)X86(add_epi16)((Bits)sums, X86(maddubs_epi16)((Bits)inputs, (Bits)weights));
+    asm("" : "+v"(sums));  // or the compiler reorders the additions, and runs out of registers
+    return sums;
 #endif
 }
+
+inline Ints halves_added(Ints x) { return (Ints)X86(madd_epi16)((Bits)x, X86(set1_epi16)(1)); }
 
 // e^x for x <= 0, to about 3e-6 of itself: a power of two, times Taylor's series for the rest. NaN stays NaN.
 inline Floats exponential(Floats x) {
