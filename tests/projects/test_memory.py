@@ -8,7 +8,7 @@ from toy_backend import ToyBackend
 
 from deixis import Translator
 from deixis.core.example import Example
-from deixis.corpus.memory import Memory
+from deixis.corpus.memory import Memory, MemoryFiles
 from deixis.corpus.tmx import read_tmx
 from deixis.translation.context.documents import in_documents
 from deixis.translation.memory import Recall
@@ -65,6 +65,23 @@ def test_an_entry_may_hold_codes_placeholders_and_several_sentences(translate, s
 def test_memories_as_people_save_them(name, content, translate):
     Path(name).write_bytes(content)
     assert translate("--memory", name, "# 1: Yes, x = y.", "Dogs bark.").lines == ["Ja, gleich.", "Sgod krab."]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("note", ["Checked by Anna", "Exported 3 May, 2024, by Anna; final; signed", "|checked"])
+@pytest.mark.parametrize("place", [0, 2, 3])
+def test_titles_and_notes_in_a_table_are_left_out(delimiter, note, place):
+    rows = ["source|target", "Dogs bark.|Hunde bellen.", "Yes.|Ja."]
+    rows.insert(place, note)
+    Path("m.csv").write_text("\n".join(rows).replace("|", delimiter))
+    assert MemoryFiles([Path("m.csv")]).for_pair("en", "de").entries == {"Dogs bark.": "Hunde bellen.", "Yes.": "Ja."}
+
+
+def test_a_row_with_too_many_cells_is_named(translate, save):
+    save({"one.csv": "Yes.,Ja.\nWell, no.,Nun, nein.\n", "all.csv": "Yes.,Ja.,checked\nNo.,Nein.,new\n"})
+    run = translate("--memory", "one.csv", "Yes.")
+    assert run.lines == ["Ja."] and "one.csv, line 2" in run.err and "Put quotes round a sentence" in run.err
+    assert "all.csv, line 1" in translate("--memory", "all.csv", "Yes.", code=2).err
 
 
 def test_the_own_variety_and_then_the_later_entry_wins(translate, save):

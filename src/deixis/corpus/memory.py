@@ -6,6 +6,7 @@ has several translations, the target's own variety wins, then the later file, th
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -126,9 +127,9 @@ def _read_rows(path: Path, encoding: str | None, language: str | None) -> list[T
 
 
 def _merit(rows: Values) -> tuple[int]:
-    """How many rows a delimiter cuts into as many cells as the first."""
-    width = len(rows[0]) if rows else 0
-    return (len([row for row in rows if len(row) == width > 1]),)
+    """How many rows a delimiter cuts into one number of cells. The others may be titles and notes."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return (max(widths.values(), default=0),)
 
 
 def _table_entries(tables: Sequence[TermTable], source: str | None, target: str | None) -> Iterator[tuple[str, str]]:
@@ -136,8 +137,21 @@ def _table_entries(tables: Sequence[TermTable], source: str | None, target: str 
         if table.languages and source and target and not table.serves(source, target):
             continue
         cells = {row.origin: row.cells for row in table.rows}
+        misfits: list[TermRow] = []
         with collected():  # its notices are about terms
-            entries = table.entries(source, target)
+            entries = table.entries(source, target, misfits)
+        _report_misfits(table, misfits, len(entries))
         for origin, text, translation in entries:
             if translation != text or cells[origin].count(text) > 1:  # a glossary fills an empty cell with its term
                 yield text, translation
+
+
+def _report_misfits(table: TermTable, misfits: Sequence[TermRow], entries: int) -> None:
+    """A few are notes, or sentences that lack their quotes. If most rows do not fit, the table has more columns."""
+    problem = "its cells do not fit the columns of a source and its translation"
+    cure = f"Put quotes round a sentence that holds {table.delimiter!r}. " if table.delimiter else ""
+    cure += "For more columns, add a header such as: source, target, notes."
+    if len(misfits) > entries:
+        raise DeixisError(f"{misfits[0].origin}: {problem}, and most rows are like it. {cure}")
+    for row in misfits:
+        notify("memory", f"{problem}, so it is left out as a note. {cure}", row.origin)

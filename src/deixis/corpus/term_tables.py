@@ -58,16 +58,21 @@ class TermTable:
         """Whether its header has columns for the pair."""
         return self._columns(source, target) is not None
 
-    def entries(self, source: str | None, target: str | None) -> list[tuple[str, str, str]]:
-        """Each entry's origin, term and translation. A language is None if it is not known."""
+    def entries(
+        self, source: str | None, target: str | None, misfits: list[TermRow] | None = None
+    ) -> list[tuple[str, str, str]]:
+        """Each entry's origin, term and translation. A language is None if it is not known.
+
+        A row with too many cells, or with no term, is an error; or it is added to `misfits`, if that is given.
+        """
         columns = self._columns(source, target)
         if self.header_row is None or (columns is None and self._header_is_an_entry(source, target)):
-            return self._entries(self.rows, 0, 1, width=2)
+            return self._entries(self.rows, 0, 1, 2, misfits)
         header = self.rows[self.header_row]
         if columns is None:
             raise DeixisError(self._no_columns(header, source, target))
         width = max(column for column, cell in enumerate(header.cells) if cell) + 1
-        return self._entries(self.rows[self.header_row + 1 :], *columns, width=width)
+        return self._entries(self.rows[self.header_row + 1 :], *columns, width, misfits)
 
     def _columns(self, source: str | None, target: str | None) -> tuple[int, int] | None:
         sources = self._headings_for(source, "source")
@@ -112,7 +117,9 @@ class TermTable:
             "Head the two that you mean 'source' and 'target', and give the others other names."
         )
 
-    def _entries(self, rows: list[TermRow], source: int, target: int, width: int) -> list[tuple[str, str, str]]:
+    def _entries(
+        self, rows: list[TermRow], source: int, target: int, width: int, misfits: list[TermRow] | None
+    ) -> list[tuple[str, str, str]]:
         other_languages = [heading.column for heading in self.headings if heading.language and heading.column != source]
         entries = []
         for row in rows:
@@ -120,7 +127,10 @@ class TermTable:
             term = cells[source]
             translation = cells[target]
             if any(cells[width:]) or (not term and not self.languages):
-                raise DeixisError(f"{row.origin}: {self._how_to_write_a_row()}")
+                if misfits is None:
+                    raise DeixisError(f"{row.origin}: {self._how_to_write_a_row()}")
+                misfits.append(row)
+                continue
             has_other_translations = any(cells[column] for column in other_languages)
             if not term or (not translation and has_other_translations):  # it has no entry in this pair yet
                 continue
