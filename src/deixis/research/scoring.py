@@ -1,19 +1,20 @@
 """`deixis.evaluate` and `deixis.compare`: scores with intervals, and paired tests between systems."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
-from deixis.core.errors import DeixisError, check_choice, check_counts
+from deixis.core.errors import DeixisError, check_choice, check_counts, suggest
 from deixis.core.files import check_output
 from deixis.core.languages import base_language, language_code
 from deixis.corpus.lines import name_of
 from deixis.evaluation import compare as comparing
 from deixis.evaluation.metric import Options
 from deixis.evaluation.metrics import build_metrics, length_groups
+from deixis.evaluation.significance import RESAMPLES
 from deixis.research.inputs import Corpus, File, is_file, metrics_in, path_of
 from deixis.research.results import Comparison, Evaluation
 from deixis.research.systems import Outputs, References, TestSet, columns_in
@@ -21,35 +22,33 @@ from deixis.research.systems import Outputs, References, TestSet, columns_in
 _LENGTHS = (10, 15, 20, 30, 50)
 
 
+class Scoring(TypedDict, total=False):
+    """The keywords that `evaluate` and `compare` share. Each is as its flag is."""
+
+    source: Corpus | None
+    from_: str | None
+    to: str | None
+    context: str  # by default "auto"
+    metrics: str | Iterable[str]  # by default "bleu,chrf"
+    tokenize: str | None
+    by_length: bool
+    lengths: Iterable[int] | None
+    resamples: int  # by default 1,000
+    paraphrases: File | None
+    function_words: File | None
+    ambiguous_words: File | None
+    encoding: str | None
+
+
 def evaluate(
-    system: Outputs,
-    references: References | None = None,
-    *,
-    source: Corpus | None = None,
-    from_: str | None = None,
-    to: str | None = None,
-    context: str = "auto",
-    metrics: str | Iterable[str] = "bleu,chrf",
-    tokenize: str | None = None,
-    by_length: bool = False,
-    lengths: Iterable[int] | None = None,
-    sentences: bool = False,
-    resamples: int = 1000,
-    paraphrases: File | None = None,
-    function_words: File | None = None,
-    ambiguous_words: File | None = None,
-    encoding: str | None = None,
+    system: Outputs, references: References | None = None, *, sentences: bool = False, **scoring: Unpack[Scoring]
 ) -> Evaluation:
     """Score translations against references, as `deixis evaluate` does.
 
-    `system` is a file, a list of strings, or a model, which then translates `source`.
+    `system` is a file, a list of strings, or a model, which then translates `source`. `Scoring` lists the keywords.
     """
-    options = _options(to, tokenize, paraphrases, function_words, ambiguous_words, encoding)
-    test_set = TestSet(source, from_, to, context, encoding)
     name = _name_of(system, "the output")
-    edges = _edges(lengths, by_length)
-    systems = {name: columns_in(system, "system")}
-    scores, _, _ = _score(systems, references, test_set, metrics, options, edges, resamples, sentences)
+    scores, _, _ = _score({name: columns_in(system, "system")}, references, scoring, sentences)
     return Evaluation.of(scores[name])
 
 
@@ -57,22 +56,10 @@ def compare(
     systems: Mapping[str, Outputs] | Iterable[Outputs],
     references: References | None = None,
     *,
-    source: Corpus | None = None,
-    from_: str | None = None,
-    to: str | None = None,
-    context: str = "auto",
-    metrics: str | Iterable[str] = "bleu,chrf",
-    tokenize: str | None = None,
     examples: int = 3,
-    by_length: bool = False,
-    lengths: Iterable[int] | None = None,
     plot: File | None = None,
-    resamples: int = 1000,
-    paraphrases: File | None = None,
-    function_words: File | None = None,
-    ambiguous_words: File | None = None,
-    encoding: str | None = None,
     overwrite: bool = False,
+    **scoring: Unpack[Scoring],
 ) -> Comparison:
     """Test each system against the first, as `deixis compare` does. A system may be a list, with one entry a seed."""
     if not isinstance(systems, Mapping):
@@ -83,16 +70,15 @@ def compare(
     if plot_path := path_of(plot):
         check_choice("picture format", plot_path.suffix.lower(), [".png", ".pdf", ".svg"])
         check_output(plot_path, (), overwrite)
-    options = _options(to, tokenize, paraphrases, function_words, ambiguous_words, encoding)
-    test_set = TestSet(source, from_, to, context, encoding)
+        scoring["by_length"] = True
     seeds = {str(name): columns_in(system, str(name)) for name, system in systems.items()}
-    edges = _edges(lengths, by_length or bool(plot))
-    scores, runs, reference_texts = _score(seeds, references, test_set, metrics, options, edges, resamples)
+    scores, runs, reference_texts = _score(seeds, references, scoring)
 
     baseline = next(iter(runs))
     if plot_path:
         first_metric = next(iter(scores[baseline]))
-        comparing.plot_by_length(scores, first_metric, "reference" if source is None else "source", plot_path)
+        side = "reference" if scoring.get("source") is None else "source"
+        comparing.plot_by_length(scores, first_metric, side, plot_path)
     reports = []
     for name, outputs in seeds.items():
         differences = []
@@ -112,16 +98,16 @@ def numbered(systems: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _score(
-    systems: Mapping[str, list[Any]],
-    references: References | None,
-    test_set: TestSet,
-    metrics: str | Iterable[str],
-    options: Options,
-    edges: Sequence[int],
-    resamples: int,
-    sentences: bool = False,
+    systems: Mapping[str, list[Any]], references: References | None, scoring: Scoring, sentences: bool = False
 ) -> tuple[comparing.Scores, comparing.Systems, list[list[str]]]:
     """The scores, and the texts behind them: each seed's output, and the references."""
+    for keyword in scoring.keys() - Scoring.__optional_keys__:
+        raise TypeError(f"Unexpected keyword argument '{keyword}'. {suggest(keyword, Scoring.__optional_keys__)}")
+    options = _options(scoring)
+    edges = _edges(scoring.get("lengths"), scoring.get("by_length", False))
+    context = scoring.get("context", "auto")
+    test_set = TestSet(scoring.get("source"), scoring.get("from_"), scoring.get("to"), context, options.encoding)
+    resamples = scoring.get("resamples", RESAMPLES)
     if resamples < 0:
         raise DeixisError("Give 0 or more resamples. 0 turns intervals and tests off.")
     outputs = [(name, output) for name, seeds in systems.items() for output in seeds]
@@ -131,7 +117,7 @@ def _score(
         own = first_model.metric_options()
         options = replace(options, language=options.language or own["language"])
         options = replace(options, tokenize=options.tokenize or own["tokenize"])
-    scorers = build_metrics(metrics_in(metrics), options)
+    scorers = build_metrics(metrics_in(scoring.get("metrics", "bleu,chrf")), options)
     written, reference_texts = test_set.read(outputs, references)
     unclaimed = iter(written)
     runs = {name: list(islice(unclaimed, len(seeds))) for name, seeds in systems.items()}
@@ -146,17 +132,15 @@ def _score(
     return scores, runs, reference_texts
 
 
-def _options(
-    to: str | None,
-    tokenize: str | None,
-    paraphrases: File | None,
-    function_words: File | None,
-    ambiguous_words: File | None,
-    encoding: str | None,
-) -> Options:
-    language = base_language(language_code(to)) if to else None
+def _options(scoring: Scoring) -> Options:
+    to = scoring.get("to")
     return Options(
-        language, tokenize, path_of(paraphrases), path_of(function_words), path_of(ambiguous_words), encoding
+        language=base_language(language_code(to)) if to else None,
+        tokenize=scoring.get("tokenize"),
+        paraphrases=path_of(scoring.get("paraphrases")),
+        function_words=path_of(scoring.get("function_words")),
+        ambiguous_words=path_of(scoring.get("ambiguous_words")),
+        encoding=scoring.get("encoding"),
     )
 
 

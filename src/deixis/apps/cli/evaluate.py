@@ -4,63 +4,56 @@ Neither needs a model, so nothing here imports torch.
 """
 
 import glob
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from deixis.apps.cli import options
+from deixis.apps.cli.grouping import FlagGroup
 from deixis.core.errors import DeixisError
 
 References = Annotated[list[Path], Option("--reference", "-r", help="Right translations. Repeat it for several.")]
-Tokenize = Annotated[str | None, Option(help="A sacreBLEU tokeniser, for BLEU and METEOR; none for tokenised text.")]
-Source = Annotated[Path | None, Option(help="The source text: for its own lengths, and for a metric that reads it.")]
-ByLength = Annotated[bool, Option("--by-length", help="Also score short and long segments apart.")]
-Lengths = Annotated[str | None, Option(help="Where the length groups start. By default 10,15,20,30,50.")]
-Resamples = Annotated[int, Option(min=0, max=100_000, help="For intervals and tests. 0 turns them off.")]
-Paraphrases = Annotated[Path | None, Option(help="For METEOR: a paraphrase table in the jar's format.")]
-FunctionWords = Annotated[Path | None, Option(help="For METEOR: function words, one a line.")]
-AmbiguousWords = Annotated[Path | None, Option(help="For lexical: word | translation | source | target.")]
+
+
+@dataclass(frozen=True)
+class ScoringFlags(FlagGroup):
+    title = "Scoring"
+
+    to: options.To = None
+    metrics: options.Metrics = "bleu,chrf"
+    tokenize: Annotated[
+        str | None, Option(help="A sacreBLEU tokeniser, for BLEU and METEOR; none for tokenised text.")
+    ] = None
+    by_length: Annotated[bool, Option("--by-length", help="Also score short and long segments apart.")] = False
+    lengths: Annotated[str | None, Option(help="Where the length groups start. By default 10,15,20,30,50.")] = None
+    source: Annotated[
+        Path | None, Option(help="The source text: for its own lengths, and for a metric that reads it.")
+    ] = None
+    resamples: Annotated[int, Option(min=0, max=100_000, help="For intervals and tests. 0 turns them off.")] = 1000
+    paraphrases: Annotated[Path | None, Option(help="For METEOR: a paraphrase table in the jar's format.")] = None
+    function_words: Annotated[Path | None, Option(help="For METEOR: function words, one a line.")] = None
+    ambiguous_words: Annotated[Path | None, Option(help="For lexical: word | translation | source | target.")] = None
+    encoding: options.Encoding = None
+
+    def keywords(self) -> dict[str, Any]:
+        return self.values() | {"lengths": _parse_lengths(self.lengths)}
 
 
 def evaluate(
     references: References,
     input_: options.Input = None,
-    to: options.To = None,
-    metrics: options.Metrics = "bleu,chrf",
-    tokenize: Tokenize = None,
-    by_length: ByLength = False,
-    lengths: Lengths = None,
-    source: Source = None,
+    *,
+    scoring: ScoringFlags,
     sentences: Annotated[bool, Option("--sentences", help="Also give each segment's score.")] = False,
-    resamples: Resamples = 1000,
-    paraphrases: Paraphrases = None,
-    function_words: FunctionWords = None,
-    ambiguous_words: AmbiguousWords = None,
-    encoding: options.Encoding = None,
     as_json: options.Json = False,
 ) -> None:
     """Score translations against references."""
     from deixis.corpus.lines import STDIN
     from deixis.research.scoring import evaluate
 
-    result = evaluate(
-        input_ or STDIN,
-        references,
-        sentences=sentences,
-        source=source,
-        to=to,
-        metrics=metrics,
-        tokenize=tokenize,
-        by_length=by_length,
-        lengths=_parse_lengths(lengths),
-        resamples=resamples,
-        paraphrases=paraphrases,
-        function_words=function_words,
-        ambiguous_words=ambiguous_words,
-        encoding=encoding,
-    )
-    options.show(result, as_json)
+    options.show(evaluate(input_ or STDIN, references, sentences=sentences, **scoring.keywords()), as_json)
 
 
 def compare(
@@ -69,43 +62,17 @@ def compare(
         Argument(help="Output files, the baseline first. For several seeds: NAME=a.txt,b.txt or 'NAME=*.txt'."),
     ],
     references: References,
-    to: options.To = None,
-    metrics: options.Metrics = "bleu,chrf",
-    tokenize: Tokenize = None,
+    scoring: ScoringFlags,
     examples: Annotated[int, Option(min=0, help="How many of the most different sentences to show.")] = 3,
-    by_length: ByLength = False,
-    lengths: Lengths = None,
-    source: Source = None,
     plot: Annotated[Path | None, Option(help="Draw the first metric by length, as PNG, PDF or SVG.")] = None,
-    resamples: Resamples = 1000,
-    paraphrases: Paraphrases = None,
-    function_words: FunctionWords = None,
-    ambiguous_words: AmbiguousWords = None,
-    encoding: options.Encoding = None,
     as_json: options.Json = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Set systems side by side, and test whether they differ."""
     from deixis.research.scoring import compare, numbered
 
-    result = compare(
-        numbered(map(_parse_system, systems)),
-        references,
-        examples=examples,
-        plot=plot,
-        overwrite=overwrite,
-        source=source,
-        to=to,
-        metrics=metrics,
-        tokenize=tokenize,
-        by_length=by_length,
-        lengths=_parse_lengths(lengths),
-        resamples=resamples,
-        paraphrases=paraphrases,
-        function_words=function_words,
-        ambiguous_words=ambiguous_words,
-        encoding=encoding,
-    )
+    named = numbered(map(_parse_system, systems))
+    result = compare(named, references, examples=examples, plot=plot, overwrite=overwrite, **scoring.keywords())
     options.show(result, as_json)
 
 
