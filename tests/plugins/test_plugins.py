@@ -7,16 +7,30 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from toys import records, write
+from torch import nn
+from toys import WIDTHS, random_batch, records, toy_config, write
 
-from deixis import DeixisError, Translator
+from deixis import DeixisError, Translation, Translator, evaluate
 from deixis.core import registry
 from deixis.formats import FORMATS, format_of
-from deixis.plugins import Format, FusionConfig, Metric, Ratio, register
+from deixis.models.model import Model
+from deixis.plugins import (
+    Backend,
+    BackendInfo,
+    Block,
+    Document,
+    Format,
+    FusionConfig,
+    Metric,
+    Ratio,
+    VectorFusion,
+    register,
+)
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SONG = "\ufeff[ar:The dog]\r\n[00:01.50]The dog runs. \r\n[00:04.00]\r\n[00:05.00][00:09.00] A dog sleeps"
@@ -233,3 +247,109 @@ systems = [{ name = "text", recipe = "scenes/text" }]"""
     assert json.loads((model / "training/summary.json").read_text())["valid"]["length"] == expected
     audit = deixis("audit", "-m", model, "-i", scenes / "few.jsonl", "--metrics", "length", "--json")
     assert json.loads(audit.out)["metrics"]["length"]["right"]["score"] == expected
+
+
+def backend_with(**methods):
+    """Registers a right one as `mine`, but for these."""
+
+    def load(cls, options):
+        backend = cls()
+        backend.info = BackendInfo("en", "de")
+        return backend
+
+    right = {
+        "load": classmethod(load),
+        "fingerprint": lambda self: ["mine"],
+        "translate": lambda self, segments, options: ["Ein Hund."] * len(segments),
+    }
+    register("backend", "mine")(type("Mine", (Backend,), right | methods))
+
+
+@pytest.mark.parametrize("result", ["Ein Hund.", ["Ein Hund."], Translation("Ein Hund."), (Translation("Ein Hund."),)])
+def test_a_backend_may_give_plain_results(result):
+    backend_with(translate=lambda self, segments, options: (result for _ in segments))
+    assert [result.text for result in Translator.load("mine").translate(["A dog.", "One dog."])] == ["Ein Hund."] * 2
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        ({"load": lambda cls, options: None}, "load must be a @classmethod"),
+        ({"load": classmethod(lambda cls, options: None)}, "Mine.load gave NoneType"),
+        ({"load": classmethod(lambda cls, options: cls())}, "Mine has no `info`"),
+        ({"fingerprint": lambda self: None}, "Mine.fingerprint gave None"),
+        ({"translate": lambda *_: None}, "Mine.translate gave NoneType for 2 segment"),
+        ({"translate": lambda *_: "Ja"}, "Mine.translate gave str for 2 segment"),
+        ({"translate": lambda *_: ["Ein Hund."]}, "Mine.translate gave 1 result.s. for 2 segment"),
+        ({"translate": lambda *_: [[], []]}, r"Mine.translate gave \[\] for a segment"),
+        ({"translate": lambda *_: [{"text": "Ja"}] * 2}, "Mine.translate gave {'text'"),
+        ({"translate": lambda *_: [Translation(None)] * 2}, "Mine.translate gave Translation.text=None"),
+        ({"score": lambda *_: [-1.0]}, "Mine.score gave -1.0"),
+    ],
+)
+def test_a_mistake_in_a_backend_names_its_method(methods, message, tmp_path):
+    with pytest.raises(DeixisError, match=message):
+        backend_with(**methods)
+        translator = Translator.load("mine", cache=tmp_path / "cache")
+        translator.translate(["A dog.", "One dog."])
+        translator.score(["A dog."], ["Ein Hund."])
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        ({"__init__": lambda self: None}, "__init__ must take `options` alone"),
+        ({"counts": lambda *_: [[1, 1], [1]]}, "rows of several lengths"),
+        ({"counts": lambda *_: [[1], [1]]}, "A Ratio needs two"),
+        ({"counts": lambda *_: [[1, 1], [np.nan, 1]]}, "not finite"),
+        ({"counts": lambda *_: [[1, 1], [None, 1]]}, "no numbers"),
+        ({"score": lambda self, sums: sums}, "Mine.score gave ndarray"),
+        ({"settings": lambda self: None}, "Mine.settings must return a dict"),
+    ],
+)
+def test_a_mistake_in_a_metric_names_its_method(methods, message):
+    with pytest.raises(DeixisError, match=message):
+        register("metric", "mine")(type("Mine", (Ratio,), {"counts": lambda *_: [[1, 1], [0, 1]]} | methods))
+        evaluate(["a", "b"], ["a", "c"], metrics="mine")
+
+
+@pytest.mark.parametrize(
+    ("blocks", "message"),
+    [
+        (lambda self: None, "Mine.blocks gave NoneType"),
+        (lambda self: ["A dog"], "Mine.blocks gave 'A dog'. Give Block"),
+        (lambda self: [Block("A dog")], "Give Block(render"),
+        (lambda self: [Block("".join, ["A dog"])], "with the segments ['A dog']"),
+        (lambda self: [Block("".join, self.place(1))], "with the segments Example"),
+        (lambda self: [Block(list, [replace(self.place(1), source="A dog")])], "renders ['Ein Hund']"),
+    ],
+)
+def test_a_mistake_in_a_format_names_its_method(blocks, message, deixis, lexicon, tmp_path):
+    register("format", "mine")(Format("mine", type("Mine", (Document,), {"blocks": blocks})))
+    assert message in deixis("translate", "-m", lexicon, "-i", write(tmp_path / "a.mine", ["A dog"]), code=2).err
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        (None, "MineConfig.build gave Linear"),
+        ({"combine": lambda self, x, v, trace: None}, "Mine.combine gave NoneType"),
+        ({"combine": lambda self, x, v, trace: x.repeat(1, 1, 2)}, "must return a tensor like x"),
+        ({"forward": lambda self, x, prepared, trace: x.values}, "Mine.forward gave Tensor"),
+        ({"prepare": lambda self, batch: batch.context["image"].values}, "Mine.prepare gave Tensor"),
+    ],
+)
+def test_a_mistake_in_a_fusion_names_its_method(methods, message):
+    fusion = type("Mine", (VectorFusion,), {"combine": lambda self, x, v, trace: x + v} | (methods or {}))
+
+    @register("fusion", "mine")
+    class MineConfig(FusionConfig):
+        kind: str = "mine"
+        site: str = "annotations"
+
+        def build(self, stream_width, site_width):
+            return fusion(self, stream_width, site_width) if methods else nn.Linear(stream_width, site_width)
+
+    with pytest.raises(DeixisError, match=message):
+        config = toy_config("multi30k/cgru").model_copy(update={"fusions": (MineConfig(),)})
+        Model(config, (11, 11), 1, WIDTHS).start(random_batch())

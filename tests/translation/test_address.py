@@ -13,7 +13,7 @@ from deixis.corpus.verbatim import edited
 from deixis.search.config import SearchConfig
 from deixis.translation.backends.native.steering.address import with_address
 from deixis.translation.backends.native.steering.draft import Draft
-from deixis.translation.cache import cache_keys
+from deixis.translation.cache import CacheKeys
 from deixis.translation.context.address.choice import address_of
 from deixis.translation.context.address.evidence import addresses_several, evidence_in
 from deixis.translation.context.address.french import informal_french
@@ -114,7 +114,7 @@ def test_an_endless_document_streams_and_late_evidence_changes_no_form():
 def test_the_cache_tells_forms_apart_and_a_lone_sentence_keeps_its_key():
     def last_key(examples, backend, **options):
         examples = list(in_documents(examples, backend.info, "guided"))
-        return cache_keys(examples, backend, TranslateOptions(**options))[-1]
+        return CacheKeys(examples, backend, TranslateOptions(**options)).todays()[-1]
 
     backend = ToyBackend(takes_formality=True)
     lone = [Example("Are you there, dude?")]

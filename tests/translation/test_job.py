@@ -3,12 +3,15 @@ import shutil
 import sqlite3
 
 import pytest
+from toy_backend import ToyBackend
 from toys import records, write
 
 from deixis import Translator
 from deixis.core.example import Example
+from deixis.core.files import file_digest
 from deixis.formats.base import Block
 from deixis.translation import job, pipeline
+from deixis.translation.cache import Cache
 from deixis.translation.options import TranslateOptions
 
 
@@ -79,6 +82,24 @@ def test_only_rows_whose_text_picture_terms_or_settings_changed_are_translated_a
     for flags, model in ((["--beam", 2], "gated"), (["--no-context"], "gated"), ([], "trg-mul")):
         run(rows, *flags, model=model)
         assert len(translated) == 4
+
+
+def test_an_entry_under_an_earlier_fingerprint_serves_and_a_picture_is_read_once(scenes, tmp_path, monkeypatch):
+    class Upgraded(ToyBackend):
+        def fingerprint(self):
+            return ["upgraded"]
+
+        def earlier_fingerprints(self):
+            return [["older"], super().fingerprint()]
+
+    picture = scenes / "pictures/test-0.png"
+    examples = [Example(text, inputs={"image": picture}) for text in ("The ball.", "The box.")]
+    cache, options, upgraded = Cache(tmp_path / "cache"), TranslateOptions("none"), Upgraded(str.lower)
+    job.Job(ToyBackend(), options, cache).translate(examples[:1])
+    read = []
+    monkeypatch.setattr("deixis.streams.image.file_digest", lambda path: read.append(path) or file_digest(path))
+    results = job.Job(upgraded, options, cache).translate(examples)
+    assert [result.text for result in results] == ["THE BALL.", "the box."] and read == [picture]
 
 
 def test_a_file_that_is_no_cache_is_left_alone(deixis, trained, tmp_path):

@@ -8,7 +8,7 @@ from deixis import Translator
 from deixis.core.example import Example
 from deixis.corpus.alignment import Alignment, word_spans
 from deixis.corpus.glossary import Glossary
-from deixis.translation.cache import cache_keys
+from deixis.translation.cache import CacheKeys
 from deixis.translation.context.documents import in_documents
 from deixis.translation.context.facts import document_facts_of
 from deixis.translation.context.terms.inflection import inflection_of
@@ -118,7 +118,7 @@ def test_the_cache_counts_an_entry_that_occurs_only_inflected():
     keys = set()
     for terms in ({"cat": "Katze"}, {"dog": "Hund"}, {"dog": "Köter"}, {"dogs": "Hunde"}):
         options = translator.checked(TranslateOptions(glossary=Glossary(terms)))
-        keys.update(cache_keys([Example("Two dogs.")], translator.backend, options))
+        keys.update(CacheKeys([Example("Two dogs.")], translator.backend, options).todays())
     assert len(keys) == 4
 
 

@@ -1,17 +1,19 @@
 """The metrics by name, and scoring a system with them. Nothing here imports torch."""
 
 import importlib
+import inspect
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from numbers import Real
 
 import numpy as np
 
 from deixis.core import registry
 from deixis.core.errors import DeixisError, check_choice, check_counts
 from deixis.core.notices import notify
-from deixis.evaluation.metric import Metric, Options, References
+from deixis.evaluation.metric import Metric, Options, Ratio, References
 from deixis.evaluation.significance import RESAMPLES, Measurement
 
 # Name -> module and class. Imported on demand: a command should not wait for libraries that its metrics do not use.
@@ -54,7 +56,12 @@ def metric_names() -> list[str]:
 
 
 def load_plugin(plugin: registry.Plugin) -> type[Metric]:
-    return plugin.load_class(Metric)
+    metric = plugin.load_class(Metric)
+    try:
+        inspect.signature(metric).bind(Options())
+    except TypeError:
+        raise plugin.broken(f"{metric.__name__}.__init__ must take `options` alone, and pass it to super()") from None
+    return metric
 
 
 def measure(
@@ -71,12 +78,25 @@ def measure(
 
 def _checked_counts(metric: Metric, hypotheses: Sequence[str], references: References) -> np.ndarray:
     """A plug-in's mistake would otherwise show as a wrong interval, or not at all."""
-    counts = np.asarray(metric.counts(hypotheses, references))
+    name = type(metric).__name__
+    given = metric.counts(hypotheses, references)
+    contract = f"It must give a row of finite numbers for each of the {len(hypotheses):,} segments"
+    try:
+        counts = np.asarray(given)
+    except ValueError:
+        raise DeixisError(f"{name}.counts gave rows of several lengths. {contract}, all of one length.") from None
     if counts.ndim != 2 or len(counts) != len(hypotheses):
-        raise DeixisError(
-            f"{type(metric).__name__}.counts gave the shape {counts.shape}. "
-            f"It must give a row of numbers for each of the {len(hypotheses):,} segments."
-        )
+        raise DeixisError(f"{name}.counts gave the shape {counts.shape}. {contract}.")
+    if counts.dtype.kind not in "biuf" or not np.isfinite(counts).all():
+        raise DeixisError(f"{name}.counts gave values that are no numbers, or not finite. {contract}.")
+    if isinstance(metric, Ratio) and counts.shape[1] < 2:
+        raise DeixisError(f"{name}.counts gave one number a segment. A Ratio needs two: the amount, and its total.")
+    if counts.dtype.kind == "b":
+        counts = counts.astype(int)
+    if not isinstance(score := metric.score(counts.sum(0)), Real):
+        raise DeixisError(f"{name}.score gave {type(score).__name__}. It must return one number.")
+    if not isinstance(metric.settings(), dict):
+        raise DeixisError(f"{name}.settings must return a dict of all that changes the score, or an empty one.")
     return counts
 
 

@@ -212,4 +212,8 @@ def _ours_with_extension(extension: str) -> str | None:
 def open_document(path: Path, format_name: str, settings: "Settings") -> "Document":
     reader = FORMATS[format_name].reader
     document_class = pkgutil.resolve_name(reader) if isinstance(reader, str) else reader
+    if format_name not in BUILT_IN:
+        from deixis.formats.contract import checked
+
+        document_class = checked(document_class)
     return document_class(path, settings)

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from deixis.core.config import Config, Rate
-from deixis.core.errors import suggest
+from deixis.core.errors import DeixisError, suggest
 from deixis.core.example import AUDIO, DOCUMENT
 from deixis.core.tensors import Batch, Sentences, Seq, Trace
 from deixis.layers.attention import KeysAndValues, Reader
@@ -199,6 +199,11 @@ class VectorFusion(Fusion):
 
     def forward(self, x: Seq, prepared: Seq, trace: Trace | None = None) -> Seq:
         combined = self.combine(x.values, prepared.values, trace)
+        if not isinstance(combined, Tensor) or combined.shape[-1:] != x.values.shape[-1:]:
+            given = tuple(combined.shape) if isinstance(combined, Tensor) else type(combined).__name__
+            raise DeixisError(
+                f"{type(self).__name__}.combine gave {given}. It must return a tensor like x: {tuple(x.values.shape)}."
+            )
         return x.with_values(torch.where(prepared.mask[:, :, None], combined, x.values))
 
     @abstractmethod

@@ -10,6 +10,7 @@ from functools import partial
 
 from torch import Tensor
 
+from deixis.core.errors import DeixisError
 from deixis.core.tensors import Batch, Seq, Trace
 from deixis.fusion.base import Fusion, Merge, Site
 from deixis.layers.attention import Reader
@@ -18,10 +19,19 @@ from deixis.layers.attention import Reader
 def prepare_fusions(fusions: Sequence[Fusion], batch: Batch) -> dict[str, Tensor]:
     prepared = {}
     for index, fusion in enumerate(fusions):
-        context = fusion.prepare(batch)
+        context = _checked(fusion.prepare(batch), fusion, "prepare")
         prepared[f"fusion.{index}"] = context.values
         prepared[f"fusion.{index}.mask"] = context.mask
     return prepared
+
+
+def _checked(given: Seq, fusion: Fusion, method: str) -> Seq:
+    if not isinstance(given, Seq):
+        raise DeixisError(
+            f"{type(fusion).__name__}.{method} gave {type(given).__name__}. It must return a Seq, which has values "
+            "and a mask, as `x.with_values(tensor)` makes one."
+        )
+    return given
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +50,7 @@ class FusionPass:
         """Apply the fusions at a site, in the recipe's order."""
         for index, fusion in enumerate(self.fusions):
             if fusion.site == site:
-                x = fusion(x, self._prepared_by(index), self.trace)
+                x = _checked(fusion(x, self._prepared_by(index), self.trace), fusion, "forward")
         return x
 
     def consult(self, site: Site, x: Seq, queries: Tensor | None = None) -> Seq:

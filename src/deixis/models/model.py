@@ -84,6 +84,11 @@ class Model(nn.Module):
             _check_site(fusion_config, sites)
             stream_width = stream_widths.get(fusion_config.stream, 0)
             fusion = fusion_config.build_for(self.decoder, stream_width, sites[fusion_config.site])
+            if not isinstance(fusion, Fusion):
+                raise DeixisError(
+                    f"{type(fusion_config).__name__}.build gave {type(fusion).__name__}. It must return a "
+                    "deixis.plugins.Fusion, such as a VectorFusion."
+                )
             fusion.name += f".{index}"
             self.fusions.append(fusion)
 

@@ -151,7 +151,10 @@ class Backend(ABC):
 
     @abstractmethod
     def translate(self, segments: Sequence[Segment], options: TranslateOptions) -> list[Candidates]:
-        """At least one translation for each segment. Protected spans are placeholders, which it should copy."""
+        """At least one translation for each segment. Protected spans are placeholders, which it should copy.
+
+        A plug-in may give a string for a Translation, and one of either in place of a list.
+        """
 
     def align(self, examples: Sequence[Example]) -> Sequence[Alignment | None]:
         """The word alignment of each source with its target, which inline tags and cue breaks follow.

@@ -14,6 +14,7 @@ from deixis import __version__
 from deixis.core.database import Database
 from deixis.core.example import IMAGE, VIDEO, Example
 from deixis.core.notices import Notice
+from deixis.translation import contract
 from deixis.translation.backend import Backend
 from deixis.translation.context.terms.matching import terms_in
 from deixis.translation.identity import context_identities
@@ -65,29 +66,37 @@ class Cache:
             connection.executemany("INSERT OR REPLACE INTO translations VALUES (?, ?)", rows)
 
 
-def cache_keys(
-    examples: Sequence[Example],
-    backend: Backend,
-    options: TranslateOptions,
-    has_pictures: bool = False,
-    fingerprint: list[Any] | None = None,
-) -> list[bytes]:
-    """`has_pictures` says that the job has some, even if these have none. `fingerprint` replaces the backend's."""
-    settings: dict[bool, str] = {}
-    keys = []
-    for example, context in zip(examples, context_identities(examples), strict=True):
-        is_pictured = has_pictures or example.has(IMAGE) or example.has(VIDEO)
-        if is_pictured not in settings:
-            settings[is_pictured] = _settings(backend, fingerprint or backend.fingerprint(), options, is_pictured)
+class CacheKeys:
+    """Some segments' keys. Their own part is found once, since it takes reading their pictures."""
+
+    def __init__(
+        self, examples: Sequence[Example], backend: Backend, options: TranslateOptions, has_pictures: bool = False
+    ) -> None:
+        """`has_pictures` says that the job has some, even if these have none."""
+        self._backend = backend
+        self._options = options
+        self._is_pictured = [has_pictures or example.has(IMAGE) or example.has(VIDEO) for example in examples]
+        self._parts = list(map(self._own_parts, examples, context_identities(examples)))
+
+    def todays(self) -> list[bytes]:
+        return self.under(contract.fingerprint(self._backend))
+
+    def under(self, fingerprint: list[Any]) -> list[bytes]:
+        settings = {case: _settings(self._backend, fingerprint, self._options, case) for case in set(self._is_pictured)}
+        keys = []
+        for is_pictured, parts in zip(self._is_pictured, self._parts, strict=True):
+            keys.append(hashlib.sha256(json.dumps([settings[is_pictured], *parts]).encode()).digest())
+        return keys
+
+    def _own_parts(self, example: Example, context: list[str]) -> list[Any]:
         # Only the terms that occur count, so a new one costs only its own segments.
-        terms = [term.key for term in terms_in(example.source, options.glossary)]
-        parts = [settings[is_pictured], terms, example.source, example.source_context, example.target_context, context]
+        terms = [term.key for term in terms_in(example.source, self._options.glossary)]
+        parts = [terms, example.source, example.source_context, example.target_context, context]
         if example.source_after:
             parts.append(example.source_after)
         if example.prefix:
             parts.append(example.prefix)
-        keys.append(hashlib.sha256(json.dumps(parts).encode()).digest())
-    return keys
+        return parts
 
 
 def _settings(backend: Backend, fingerprint: list[Any], options: TranslateOptions, has_pictures: bool) -> str:

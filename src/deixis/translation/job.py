@@ -18,7 +18,7 @@ from deixis.formats.base import Block
 from deixis.translation import pipeline
 from deixis.translation.aligning import with_alignments, without_needless_phrases
 from deixis.translation.backend import Backend
-from deixis.translation.cache import Cache, cache_keys
+from deixis.translation.cache import Cache, CacheKeys
 from deixis.translation.context.documents import blocks_in_documents, examples_in
 from deixis.translation.context.figures import with_figures
 from deixis.translation.context.readings import notify_unused, words_read
@@ -129,8 +129,7 @@ class Job:
         if self.options.features and not is_read:  # a store's rows are counted against all the examples
             examples = read_streams(examples, self.backend, self.options)
             is_read = True
-        keys = self._keys(examples)
-        results = self.ranks.from_leader(lambda: self._cached(keys, examples))
+        keys, results = self._looked_up(examples)
         self._cache_hits += sum(key in results for key in keys)
         wanted: dict[Any, Example] = {}
         for key, example in zip(keys, examples, strict=True):
@@ -154,25 +153,24 @@ class Job:
             return placed
         return with_alignments(examples, placed, self.backend)
 
-    def _keys(self, examples: Sequence[Example]) -> Sequence[Hashable]:
+    def _looked_up(self, examples: Sequence[Example]) -> tuple[Sequence[Hashable], dict[Any, Translation]]:
+        """A key for each example, which its repeats share; and what the cache has for those."""
         if self.options.search.sample:
-            return range(len(examples))
-        if self.cache:
-            return cache_keys(examples, self.backend, self.options, self.has_pictures)
-        return [repeat_key(example) for example in examples]
-
-    def _cached(self, keys: Sequence[Any], examples: Sequence[Example]) -> dict[Any, Translation]:
-        """An entry that was never checked is checked now. It serves only if its source needs no preparing."""
+            return range(len(examples)), {}
         if self.cache is None:
-            return {}
+            return [repeat_key(example) for example in examples], {}
+        cache_keys = CacheKeys(examples, self.backend, self.options, self.has_pictures)
+        keys = cache_keys.todays()
+        return keys, self.ranks.from_leader(lambda: self._cached(keys, cache_keys, examples))
+
+    def _cached(self, keys: list[bytes], cache_keys: CacheKeys, examples: Sequence[Example]) -> dict[Any, Translation]:
+        """An entry that was never checked is checked now. It serves only if its source needs no preparing."""
+        assert self.cache
         results, unchecked = self.cache.get(keys)
         for fingerprint in self.backend.earlier_fingerprints():
-            missing = {key: example for key, example in zip(keys, examples, strict=True) if key not in results}
-            earlier_keys = cache_keys(
-                list(missing.values()), self.backend, self.options, self.has_pictures, fingerprint
-            )
-            todays = dict(zip(earlier_keys, missing, strict=True))
-            earlier, earlier_unchecked = self.cache.get(earlier_keys)
+            earlier_keys = cache_keys.under(fingerprint)
+            todays = {earlier: key for earlier, key in zip(earlier_keys, keys, strict=True) if key not in results}
+            earlier, earlier_unchecked = self.cache.get(list(todays))
             results |= {todays[key]: result for key, result in earlier.items()}
             unchecked |= {todays[key] for key in earlier_unchecked}
         old = {key: example for key, example in zip(keys, examples, strict=True) if key in unchecked}

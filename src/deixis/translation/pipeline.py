@@ -22,6 +22,7 @@ from itertools import islice
 from deixis.core.errors import DeixisError
 from deixis.core.example import Example
 from deixis.core.report import quiet
+from deixis.translation import contract
 from deixis.translation.backend import Backend
 from deixis.translation.checks.address import with_address_checked
 from deixis.translation.checks.notices import source_notices
@@ -49,7 +50,8 @@ def run_steps(examples: Sequence[Example], backend: Backend, options: TranslateO
     pending = {row: attempt for row, attempt in enumerate(attempts) if attempt.needs_model}
     while pending:
         with quiet() if outcomes else nullcontext():  # a retry shows no progress
-            candidates = backend.translate([attempt.masked() for attempt in pending.values()], options)
+            given = backend.translate([attempt.masked() for attempt in pending.values()], options)
+            candidates = contract.candidates(given, backend, len(pending))
         retries = {}
         for (row, attempt), ranked in zip(pending.items(), candidates, strict=True):
             outcomes[row] = check_spans(attempt, ranked)
@@ -159,10 +161,9 @@ def _length_penalty(backend: Backend, options: TranslateOptions) -> float:
 
 def score(examples: Sequence[Example], backend: Backend) -> list[Score]:
     """The log-probability of each target, with the context that translating would give the backend."""
-    if backend.info.is_prompted:  # it needs no translation of the earlier sentences
-        return backend.score(examples)
-    continued = with_earlier_translations(examples, backend, TranslateOptions(), {})
-    return backend.score(backend.apply_context(continued))
+    if not backend.info.is_prompted:  # that needs no translation of the earlier sentences
+        examples = backend.apply_context(with_earlier_translations(examples, backend, TranslateOptions(), {}))
+    return contract.scores(backend.score(examples), backend, len(examples))
 
 
 def with_earlier_translations(

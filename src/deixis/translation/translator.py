@@ -15,7 +15,7 @@ from deixis.core.notices import Notice, notify, show, summarised
 from deixis.core.report import log
 from deixis.corpus.examples import targets_of
 from deixis.corpus.glossary import Glossary
-from deixis.translation import pipeline
+from deixis.translation import contract, pipeline
 from deixis.translation.arguments import (
     Features,
     File,
@@ -205,7 +205,8 @@ class Translator:
 
     @classmethod
     def open(cls, options: LoadOptions) -> "Translator":
-        return cls(backend_class(options).load(options), _cache(options))
+        kind = backend_class(options)
+        return cls(contract.loaded(kind.load(options), kind), _cache(options))
 
     @classmethod
     def open_for(cls, sources: Iterable[str], options: LoadOptions, targets: Sequence[str] = ()) -> list["Translator"]:
@@ -235,7 +236,8 @@ class Translator:
     def open_each(cls, options: LoadOptions, targets: Sequence[str]) -> list["Translator"]:
         """One for each target language. A multilingual model is loaded once."""
         cache = _cache(options)
-        return [cls(backend, cache) for backend in backend_class(options).load_each(options, targets)]
+        kind = backend_class(options)
+        return [cls(contract.loaded(backend, kind), cache) for backend in kind.load_each(options, targets)]
 
     def for_pair(self, from_: str | None, to: str | None) -> "Translator":
         """Another pair of a multilingual model. The two share all their weights."""
@@ -285,7 +287,7 @@ class Translator:
             options = replace(options, context="trained")
         examples = [replace(example, target=None) for example in examples]
         show(summarised(notice for example in examples for notice in unseen_text(example, self.backend)))
-        return self.backend.embed(self.read_context(examples, options))
+        return np.asarray(self.backend.embed(self.read_context(examples, options)), np.float32)
 
     @property
     def streams(self) -> list[str]:

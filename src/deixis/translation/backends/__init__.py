@@ -3,6 +3,7 @@
 A plug-in is asked only for a model that has its name: `-m NAME`, or `-m NAME:ANYTHING`.
 """
 
+import inspect
 import os
 import re
 from pkgutil import resolve_name
@@ -29,7 +30,10 @@ def backend_class(options: LoadOptions) -> type[Backend]:
 
 
 def load_plugin(plugin: registry.Plugin) -> type[Backend]:
-    return plugin.load_class(Backend)
+    backend = plugin.load_class(Backend)
+    if not isinstance(inspect.getattr_static(backend, "load"), classmethod | staticmethod):
+        raise plugin.broken(f"{backend.__name__}.load must be a @classmethod")
+    return backend
 
 
 def _plugged_in(options: LoadOptions) -> type[Backend] | None:
