@@ -67,6 +67,25 @@ def test_memories_as_people_save_them(name, content, translate):
     assert translate("--memory", name, "# 1: Yes, x = y.", "Dogs bark.").lines == ["Ja, gleich.", "Sgod krab."]
 
 
+@pytest.mark.parametrize(
+    ("start", "declared", "encoding"),
+    [
+        ("", "UTF-16", "utf-8"),
+        ("", "UTF-16", "utf-16-be"),
+        ("", "UTF-8", "utf-16"),
+        ("", "UTF-8", "cp1252"),
+        ("", "ISO-8859-1", "latin-1"),
+        ("", "ISO-8859-1", "utf-8"),
+        ("\ufeff\r\n", "UTF-8", "utf-8"),
+    ],
+)
+def test_a_tmx_file_that_was_saved_again(start, declared, encoding):
+    body = tmx({"en": "Greetings.", "de": "Schöne Grüße."})
+    text = f'{start}<?xml version="1.0" encoding="{declared}"?>\n{body[body.index("<tmx") :]}'
+    Path("m.tmx").write_bytes(text.encode(encoding))
+    assert MemoryFiles([Path("m.tmx")], to="de").for_pair("en", "de").entries == {"Greetings.": "Schöne Grüße."}
+
+
 @pytest.mark.parametrize("delimiter", ",;\t")
 @pytest.mark.parametrize("note", ["Checked by Anna", "Exported 3 May, 2024, by Anna; final; signed", "|checked"])
 @pytest.mark.parametrize("place", [0, 2, 3])

@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # most files are UTF-8 with no mark, and need not wait for th
     from charset_normalizer import CharsetMatch
 
 GUESS_ADVICE = " If that is wrong, pass --encoding."
+XML_ENCODING = re.compile(r"""\ufeff?\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
 
 _BLOCK = 1 << 16
 # A few words are too little for statistics, so the library chooses only among the code pages of the text's language.
@@ -72,9 +73,15 @@ class Decoder:
         self._legacy_encoding: str | None = None
 
     @classmethod
-    def utf8_or(cls, name: str, encoding: str | None, language: str | None = None) -> "Decoder":
+    def utf8_or(
+        cls,
+        name: str,
+        encoding: str | None,
+        language: str | None = None,
+        declared: Callable[[bytes], str | None] = lambda start: None,
+    ) -> "Decoder":
         """For a file that may come from other hands than the input: `encoding` is its own only if UTF-8 is not."""
-        decoder = cls(name, None, language)
+        decoder = cls(name, None, language, declared)
         decoder._legacy_encoding = encoding
         return decoder
 
@@ -124,6 +131,25 @@ class Decoder:
         if is_code_page and not sample.isascii() and _is_mostly_utf8(sample):
             message = f"{self.name} is read as {self.encoding}, but looks like UTF-8. If it is, leave out --encoding."
             notify("encoding", message)
+
+
+def declared_code_page(name: str) -> str | None:
+    """The codec that a file declares. None for UTF-8, for ASCII, which is part of it, and for an unknown name."""
+    try:
+        codec = codecs.lookup(name).name
+    except LookupError:
+        return None
+    if codec.startswith("utf") or codec == "ascii":
+        return None
+    return codec
+
+
+def xml_encoding(start: bytes) -> str | None:
+    """What the start of an XML file declares, or shows: there UTF-16 needs no byte-order mark."""
+    if start.startswith((b"<\0", b"\0<")):
+        return "utf-16-le" if start[0] else "utf-16-be"
+    match = XML_ENCODING.match(start.decode("latin-1"))
+    return declared_code_page(match[1]) if match else None
 
 
 def language_for_guess(*languages: str | None) -> str | None:

@@ -87,7 +87,7 @@ def exact_lines(path: Path, decoder: Decoder, limit: int = MAX_LINE) -> Iterator
     name = decoder.name
     number = 1
     try:
-        with _opened(path) as stream:
+        with opened(path) as stream:
             for line in _split(decoder.decode(stream), limit):
                 _check_line(line, number, decoder, limit)
                 yield line
@@ -101,7 +101,7 @@ def exact_lines(path: Path, decoder: Decoder, limit: int = MAX_LINE) -> Iterator
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[io.BufferedIOBase]:
+def opened(path: Path) -> Iterator[io.BufferedIOBase]:
     """The file's bytes, unzipped if its content is gzip."""
     with ExitStack() as stack:
         stream = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))

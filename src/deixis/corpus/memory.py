@@ -41,7 +41,7 @@ class MemoryFiles(Memory):
     """It has no entries until a pair is chosen. A fault in a file's syntax is found at once."""
 
     def __init__(self, paths: Sequence[Path], encoding: str | None = None, to: str | None = None) -> None:
-        """`to` guides the guess at a table's encoding, and stands in for a model that does not know its target."""
+        """`to` guides the guess at a file's encoding, and stands in for a model that does not know its target."""
         from deixis.corpus.tmx import read_tmx  # lxml is slow to import
 
         super().__init__({})
@@ -53,7 +53,7 @@ class MemoryFiles(Memory):
             if not path.is_file():
                 raise DeixisError(f"{path} is no file. A memory is a .tmx file, or a table of two columns.")
             if path.name.lower().removesuffix(".gz").endswith((".tmx", ".xml")):
-                self._units[path] = sorted(read_tmx(path), key=lambda unit: unit.changed)
+                self._units[path] = sorted(read_tmx(path, encoding, self._to), key=lambda unit: unit.changed)
             else:
                 self._tables[path] = list(map(TermTable.of, _read_rows(path, encoding, self._to)))
 

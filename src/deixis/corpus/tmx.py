@@ -6,6 +6,7 @@ project tags themselves. A standalone code may be a variable or a mere tag, so a
 
 import gzip
 import re
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -14,12 +15,14 @@ from lxml import etree
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import check_version, replacing
-from deixis.corpus.lines import clean
+from deixis.corpus.decoding import Decoder, xml_encoding
+from deixis.corpus.lines import clean, opened
 from deixis.corpus.sheets import Element
 
 VERSION = 1
 _VERSION_PROPERTY = "x-deixis-version"
 _LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+_DECLARATION = re.compile(r"\A\ufeff?(\s*)(?:<\?xml\s[^>]*>)?")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -34,8 +37,9 @@ class Unit(NamedTuple):
     changed: str = ""  # such as 20240131T120000Z, so that later sorts later
 
 
-def read_tmx(path: Path) -> Iterator[Unit]:
-    for element in _elements(path):
+def read_tmx(path: Path, encoding: str | None = None, language: str | None = None) -> Iterator[Unit]:
+    """`encoding` holds only if the file is not UTF-8 and declares no other. Without it, `language` guides the guess."""
+    for element in _elements(path, encoding, language):
         if etree.QName(element).localname == "tu":
             yield _unit(element)
 
@@ -45,26 +49,37 @@ def is_written_by_deixis(path: Path) -> bool:
     return header is not None and _version_in(header) is not None
 
 
-def _elements(path: Path) -> Iterator[Element]:
+def _elements(path: Path, encoding: str | None = None, language: str | None = None) -> Iterator[Element]:
     """The header and the units. Each is dropped once it has been used."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    parser = etree.XMLPullParser(
+        tag=("{*}header", "{*}tu"), encoding="utf-8", resolve_entities=False, load_dtd=False, no_network=True
+    )
+    is_checked = False
     try:
-        with opener(path, "rb") as file:
-            parser = etree.iterparse(
-                file, tag=("{*}header", "{*}tu"), resolve_entities=False, load_dtd=False, no_network=True
-            )
-            for number, (_, element) in enumerate(parser):
-                if number == 0:
+        for block in _as_utf8(path, Decoder.utf8_or(str(path), encoding, language, xml_encoding)):
+            parser.feed(block)
+            for _, element in parser.read_events():
+                if not is_checked:
                     _check_start(element, path)
+                    is_checked = True
                 yield element
                 element.clear()
                 while element.getprevious() is not None:
                     del element.getparent()[0]
-            _check_start(parser.root, path)
+        _check_start(parser.close(), path)
     except etree.XMLSyntaxError as error:
         raise DeixisError(f"{path} is not well-formed XML: {error.msg}. Export the memory again as TMX.") from error
-    except (OSError, EOFError) as error:
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise DeixisError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def _as_utf8(path: Path, decoder: Decoder) -> Iterator[bytes]:
+    """Without its declaration, which a file keeps when it is saved in another encoding."""
+    with opened(path) as file:
+        for number, text in enumerate(decoder.decode(file)):
+            if number == 0:
+                text = _DECLARATION.sub(r"\1", text)
+            yield text.encode("utf-8", "surrogateescape")  # the parser names the line of a bad byte
 
 
 def _check_start(element: Element, path: Path) -> None:

@@ -1,6 +1,5 @@
 """What all files of strings share: a text that is read whole, and changed by edits at known places."""
 
-import codecs
 import re
 from abc import abstractmethod
 from bisect import bisect_right
@@ -185,17 +184,6 @@ class StringsFile(Document):
             yield self.declaring_utf8(text) if encoding == "utf-8" else text
 
         write_text(whole(), output, lambda: encoding)
-
-
-def code_page(name: str) -> str | None:
-    """The codec that a file declares. None for UTF-8, for ASCII, which is part of it, and for an unknown name."""
-    try:
-        codec = codecs.lookup(name).name
-    except LookupError:
-        return None
-    if codec.startswith("utf") or codec == "ascii":
-        return None
-    return codec
 
 
 def _language_of(declared: str) -> str:

@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from deixis.corpus.decoding import declared_code_page
 from deixis.formats.base import Block, joined, kept
-from deixis.formats.strings.base import Edit, StringsFile, code_page
+from deixis.formats.strings.base import Edit, StringsFile
 from deixis.formats.strings.icu import message_block
 from deixis.formats.strings.message import Message
 from deixis.formats.strings.plurals import Form, form_message, gettext_rule, numbered_forms
@@ -27,7 +28,7 @@ class Catalogue(StringsFile):
     @staticmethod
     def declared_encoding(start: bytes) -> str | None:
         match = _CHARSET.search(start.decode("latin-1"))
-        return code_page(match[1]) if match else None
+        return declared_code_page(match[1]) if match else None
 
     def declaring_utf8(self, text: str) -> str:
         match = _CHARSET.search(text)

@@ -13,9 +13,10 @@ from xml.sax.saxutils import escape
 from lxml import etree
 
 from deixis.core.errors import DeixisError
+from deixis.corpus.decoding import XML_ENCODING, xml_encoding
 from deixis.formats.base import kept
 from deixis.formats.pieces import Piece
-from deixis.formats.strings.base import LINE_END, Edit, StringsFile, code_page
+from deixis.formats.strings.base import LINE_END, Edit, StringsFile
 from deixis.formats.strings.tokens import MARKS
 
 _QUOTED = r""""[^"]*+"|'[^']*+'"""
@@ -29,7 +30,6 @@ _TOKEN = re.compile(
 )
 _ATTRIBUTE = re.compile(rf"([^\s=]++)\s*=\s*({_QUOTED})")
 _REFERENCE = re.compile(r"&(?:#x(\w+)|#(\d+)|amp|lt|gt|quot|apos);")
-_DECLARATION = re.compile(r"""\ufeff?\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
 _CDATA_START = "<![CDATA["
 _CDATA_END = "]]>"
 
@@ -82,11 +82,10 @@ def _unescaped(text: str) -> str:
 class XmlFile(StringsFile):
     @staticmethod
     def declared_encoding(start: bytes) -> str | None:
-        match = _DECLARATION.match(start.decode("latin-1"))
-        return code_page(match[1]) if match else None
+        return xml_encoding(start)
 
     def declaring_utf8(self, text: str) -> str:
-        match = _DECLARATION.match(text)
+        match = XML_ENCODING.match(text)
         if match is None or match[1].lower() == "utf-8":
             return text
         return text[: match.start(1)] + "UTF-8" + text[match.end(1) :]
