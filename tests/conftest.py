@@ -30,6 +30,7 @@ from deixis.corpus.scenes import draw_scenes
 from deixis.layers.kernels import library as kernels
 from deixis.training.plan import plan
 from deixis.training.run import train
+from deixis.translation.context import dictionary
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -67,13 +68,14 @@ def isolated(shared):
 
 @pytest.fixture(scope="session", autouse=True)
 def compiled(isolated, shared, pytestconfig):
-    """One worker compiles the kernels. pytest's cache keeps them until they change, or the code that builds them."""
-    link = shared / "cache" / "kernels"
+    """One worker compiles the kernels. pytest's cache keeps them and the dictionaries, until their code changes."""
     with FileLock(shared / "kernels.lock"):
-        if hasattr(pytestconfig, "cache") and not link.exists():
-            builder = hashlib.sha256(Path(kernels.__file__).read_bytes()).hexdigest()[:16]
-            link.parent.mkdir(exist_ok=True)
-            link.symlink_to(pytestconfig.cache.mkdir(f"kernels-{builder}"))
+        for name, module in (("kernels", kernels), ("dictionaries", dictionary)):
+            link = shared / "cache" / name
+            if hasattr(pytestconfig, "cache") and not link.exists():
+                builder = hashlib.sha256(Path(module.__file__).read_bytes()).hexdigest()[:16]
+                link.parent.mkdir(exist_ok=True)
+                link.symlink_to(pytestconfig.cache.mkdir(f"{name}-{builder}"))
         with collected() as notices:  # or a fault in the C++ would only skip its tests
             kernels.library()
             kernels.library(kernels.TRANSLATING)

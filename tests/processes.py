@@ -15,7 +15,15 @@ from pathlib import Path
 
 _FORKING = multiprocessing.get_context("forkserver")
 _FORKING.set_forkserver_preload(
-    ["deixis.apps.cli", "deixis.training.run", "torch.utils.tensorboard", "matplotlib.figure", "fastapi", "uvicorn"]
+    [
+        "deixis.apps.cli",
+        "deixis.apps.web.api",
+        "deixis.training.run",
+        "matplotlib.figure",
+        "torch._dynamo",  # the first optimiser imports it, which takes as long as PyTorch itself
+        "torch.utils.tensorboard",
+        "uvicorn",
+    ]
 )
 
 

@@ -222,7 +222,8 @@ def test_stopping_finishes_the_requests_in_hand(trained):
 
 @pytest.mark.parametrize("as_form", [False, True])
 @pytest.mark.parametrize(
-    ("path", "field", "language"), [("/v2/translate", "text", "target_lang"), ("/translate", "q", "target")]
+    ("path", "field", "language"),
+    [("/v2/translate", "text", "target_lang"), ("/translate", "q", "target"), ("/detect", "q", "target")],
 )
 def test_a_list_of_texts_at_its_limit_is_answered_and_a_longer_one_refused(server, path, field, language, as_form):
     def sent(texts):
@@ -239,9 +240,9 @@ def test_a_list_of_texts_at_its_limit_is_answered_and_a_longer_one_refused(serve
 
 
 def test_schemathesis_finds_no_server_error(server, tmp_path):
-    # It spends half a minute on lists of 5,001 distinct texts for these routes. The test above has the real limit.
+    # It spends half a minute on lists of 5,001 texts for each of these routes. The test above has the real limit.
     schema = call(server, "/openapi.json")[1]
-    for path in ("/v2/translate", "/translate"):
+    for path in ("/v2/translate", "/translate", "/detect"):
         described = json.dumps(schema["paths"][path])
         schema["paths"][path] = json.loads(described.replace('"maxItems": 5000', '"maxItems": 50'))
     # These declare no body, so it would only ever be told that there is no such id. test_compatible.py has them.

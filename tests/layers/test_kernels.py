@@ -36,18 +36,8 @@ def kernels():
         yield library() or pytest.skip("The kernels need Linux, AVX2 and a C++ compiler.")
 
 
-@pytest.fixture(params=[1, 3])
-def threads(request, monkeypatch):
-    monkeypatch.setattr("deixis.layers.kernels.library._WORTH_A_THREAD", 1)
-    torch.set_num_threads(request.param)
-    yield
-    torch.set_num_threads(1)
-
-
-@pytest.mark.parametrize("flags", ["", "-march=haswell"])
 @pytest.mark.parametrize("int8", [False, True])
-def test_products_of_any_shape(kernels, threads, monkeypatch, flags, int8):
-    monkeypatch.setenv("CXXFLAGS", flags)
+def test_products_of_any_shape(kernels, threads, every_form, int8):
     torch.manual_seed(0)
     for rows, inputs, outputs in [(0, 5, 3), (1, 1, 1), (7, 33, 45), (23, 128, 64), (450, 2100, 70)]:
         weight, bias, x = torch.randn(outputs, inputs) / inputs**0.5, torch.randn(outputs), torch.randn(rows, inputs)
@@ -69,9 +59,7 @@ def test_int8_never_overflows_and_keeps_rows_apart(kernels):
     assert found[2].isnan().all()
 
 
-@pytest.mark.parametrize("flags", ["", "-march=haswell"])
-def test_sums_in_16_bits_hold_the_largest_products(kernels, monkeypatch, flags):
-    monkeypatch.setenv("CXXFLAGS", flags)
+def test_sums_in_16_bits_hold_the_largest_products(kernels, every_form):
     torch.manual_seed(0)
     # Rows that are flat once rotated, and others. Each meets itself and its negative, which is the worst case.
     x = torch.cat([torch.eye(128), torch.randn(64, 128), torch.ones(1, 128)])
@@ -154,11 +142,9 @@ def test_int8_and_the_fallback_give_the_same_translations(kernels, trained, scen
         assert one.log_probability == pytest.approx(other.log_probability, abs=0.1)
 
 
-@pytest.mark.parametrize("flags", ["", "-march=haswell"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize(("length", "d"), [(1, 2), (7, 6), (19, 32), (40, 40)])
-def test_attention_and_its_gradients(kernels, threads, monkeypatch, flags, dtype, length, d):
-    monkeypatch.setenv("CXXFLAGS", flags)
+def test_attention_and_its_gradients(kernels, threads, every_form, dtype, length, d):
     torch.manual_seed(0)
     padding = (torch.arange(length) < torch.tensor([length, 0, length // 2])[:, None])[:, None, None]
     earlier, bias = torch.ones(length, length, dtype=torch.bool).tril(), torch.randn(1, 2, length, length)
@@ -233,11 +219,9 @@ TRAINED = {
 }
 
 
-@pytest.mark.parametrize("flags", ["", "-march=haswell"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("name", TRAINED)
-def test_other_layers_and_their_gradients(kernels, threads, monkeypatch, flags, dtype, name):
-    monkeypatch.setenv("CXXFLAGS", flags)
+def test_other_layers_and_their_gradients(kernels, threads, every_form, dtype, name):
     torch.manual_seed(0)
     build, shapes, compute = TRAINED[name]
     layer, given = build().to(dtype), [torch.randn(shape).to(dtype).requires_grad_() for shape in shapes]

@@ -27,14 +27,6 @@ def kernels():
     return library() or pytest.skip("The kernels need Linux, AVX2 and a C++ compiler.")
 
 
-@pytest.fixture(params=[1, 3])
-def threads(request, monkeypatch):
-    monkeypatch.setattr("deixis.layers.kernels.library._WORTH_A_THREAD", 1)
-    torch.set_num_threads(request.param)
-    yield
-    torch.set_num_threads(1)
-
-
 def error(found, expected):
     return float((found.double() - expected).norm() / expected.norm())
 
