@@ -3,7 +3,7 @@
 python benchmarks/people.py DATA gender|pronouns|ted|news|chat [--to de] [--items N]
 
 Every figure is judged on generated output. `--items` takes a random sample. The rules were developed on two items in
-three of the gender sets, which are left out, and on the training part of the pronoun set.
+three of the gender sets, which are left out unless `--whole` is given.
 """
 
 import argparse
@@ -65,8 +65,9 @@ def report_items(translator, items):
 
 def gender(translator, data):
     items = read_contrastive(data / f"gender-in-context/dev.en-{arguments.to}.jsonl").items
-    unseen = [item for number, item in enumerate(items) if number % 3 == 2]
-    report_items(translator, [item for item in unseen if item.categories["category"] != "other"])
+    if not arguments.whole:
+        items = [item for number, item in enumerate(items) if number % 3 == 2]
+    report_items(translator, [item for item in items if item.categories["category"] != "other"])
 
 
 def pronouns(translator, data):
@@ -127,6 +128,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--to", default="de", help="The pronoun set is into fr, and TED and news are into de.")
     parser.add_argument("--items", type=int)
+    parser.add_argument("--whole", action="store_true", help="For gender: the items developed on too.")
     arguments = parser.parse_args()
     keep_freed_memory()
     model = Translator.load("google-t5/t5-small", to=arguments.to)

@@ -1,5 +1,6 @@
 """The rules for gender in each language, with no model. A star marks the word that a rule starts from."""
 
+import numpy as np
 import pytest
 
 from deixis.translation.context.grammar import grammar_of
@@ -35,6 +36,11 @@ PAIRS = [
     ("de", "wurde später *Redakteur", "wurde später *Redakteurin"),
     ("de", "der neue Workshop-*Leiter", "die neue Workshop-*Leiterin"),
     ("de", "ein guter, aber leider armer *Koch", "eine gute, aber leider arme *Köchin"),
+    ("de", "als strenger, aber guter *Mentor", "als strenge, aber gute *Mentorin"),
+    ("de", "ein selbstgebildeter *Musiker", "eine selbstgebildete *Musikerin"),
+    ("de", "für einen solchen *Autor", "für eine solche *Autorin"),
+    ("de", "zum Amasis *Maler", "zur Amasis *Malerin"),
+    ("de", "ein *Kassierer", "eine *Kassiererin"),
     ("de", "ein *Angestellter", "eine *Angestellte"),
     ("de", "Der *Krankenpfleger", "Die *Krankenschwester"),
     ("fr", "Un *skieur italien est tombé.", "Une *skieuse italienne est tombée."),
@@ -42,6 +48,12 @@ PAIRS = [
     ("fr", "Cet *acteur est très heureux.", "Cette *actrice est très heureuse."),
     ("fr", "Mon *ami est parti.", "Mon *amie est partie."),
     ("fr", "Le *joueur, de Lyon, est parti.", "La *joueuse, de Lyon, est partie."),
+    ("fr", "un *auteur-compositeur", "une *auteure-compositrice"),
+    ("fr", "un *ingénieur-conseil", "une *ingénieure-conseil"),
+    ("fr", "un *mentor exigeant mais généreux", "une *mentor exigeante mais généreuse"),
+    ("fr", "un *enseignant efficace et créatif", "une *enseignante efficace et créative"),
+    ("fr", "Le *joueur s'est joint au club.", "La *joueuse s'est jointe au club."),
+    ("fr", "Le *joueur est un peu nerveux.", "La *joueuse est un peu nerveuse."),
     ("fr", "le *coauteur", "la *coauteure"),
     ("fr", "un grand *chirurgien qui est devenu fou", "une grande *chirurgienne qui est devenue folle"),
     ("fr", "un vieil *avocat", "une vieille *avocate"),
@@ -132,6 +144,8 @@ def test_what_a_speaker_says_of_herself(language, text, expected):
         ("fr", "Vous êtes surpris et fatigué.", "feminine", "Vous êtes surprise et fatiguée."),
         ("fr", "Tu t'es cassé le bras.", "feminine", "Tu t'es cassé le bras."),
         ("fr", "Vous êtes dans le jardin.", "feminine", "Vous êtes dans le jardin."),
+        ("fr", "Sois prudent.", "feminine", "Sois prudente."),
+        ("fr", "que je sois prudent", "feminine", "que je sois prudent"),
         ("es", "¿Estás listo?", "feminine", "¿Estás lista?"),
         ("it", "Sei stanco?", "feminine", "Sei stanca?"),
         ("pt", "Estás cansado?", "feminine", "Estás cansada?"),
@@ -140,6 +154,43 @@ def test_what_a_speaker_says_of_herself(language, text, expected):
 def test_what_is_said_of_a_listener(language, text, gender, expected):
     target = Target(text)
     assert target.with_edits(grammar_of(language).listener(target, gender).edits) == expected
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "expected"),
+    [
+        ("fr", "Prêts ?", "Prête ?"),
+        ("fr", "- Pas fatigué.", "- Pas fatiguée."),
+        ("fr", "Cher Mme Li,", "Chère Mme Li,"),
+        ("fr", "Tirez-vous ?", "Tirez-vous ?"),
+        ("fr", "Bon courage !", "Bon courage !"),
+        ("es", "¿Listo?", "¿Lista?"),
+        ("de", "Lieber Anna,", "Liebe Anna,"),
+        ("de", "Lieber nicht.", "Lieber nicht."),
+    ],
+)
+def test_an_opening_adjective_agrees_with_her(language, text, expected):
+    target = Target(text)
+    assert target.with_edits(grammar_of(language).opening(target, "feminine").edits) == expected
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "expected"),
+    [("fr", "M. Eva *Roy dort.", "Mme Eva Roy dort."), ("de", "Herr *Roy", "Frau Roy"), ("fr", "M. Li et *Roy", None)],
+)
+def test_her_title_is_a_womans(language, text, expected):
+    target, index = starred(text)
+    assert target.with_edits(grammar_of(language).feminine_title(target, index).edits) == (expected or target.text)
+
+
+@pytest.mark.parametrize(
+    ("text", "head"),
+    [("un homme *politique", "homme"), ("un gardien de *but", "gardien"), ("le premier *chef", "chef")],
+)
+def test_a_noun_that_became_several_words_has_one_head(text, head):
+    target, index = starred(text)
+    assert target[grammar_of("fr").head_of(target, index, np.full(len(target), 0.3))] == head
+    assert grammar_of("fr").head_of(target, index, np.eye(len(target))[index]) == index
 
 
 def test_a_second_verb_may_be_said_of_the_woman_too():

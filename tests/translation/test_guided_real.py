@@ -163,7 +163,14 @@ def test_a_pronoun_reports_its_likeliest_antecedent_and_whether_it_was_followed(
     *_, result = german.translate(texts, documents=[1, 1, 1])
     (reading,) = result.readings
     assert reading.reading == "masculine" and "Schlüssel" in reading.evidence
-    assert reading.applied == result.text.startswith("Er ")
+    assert reading.applied and result.text.startswith("Er ")
+
+
+def test_a_name_behind_a_placeholder_and_an_implied_listener_get_their_agreement(german):
+    french = german.for_pair("en", "fr")
+    assert french.translate(["She ran. Vlašić was tired."])[0].text.endswith("Vlašić était fatiguée.")
+    (result,) = french.translate(["Ready?"], readings={"you": "feminine"})
+    assert result.text.rstrip(" ?") in ("Prête", "Préparée") and result.readings[0].word == "you"
 
 
 def test_a_noun_with_no_real_form_keeps_its_plain_translation_and_is_flagged(german):

@@ -1,6 +1,7 @@
 """Who is who, and what "it" stands for: all on text, with no model."""
 
 import itertools
+import re
 
 import pytest
 
@@ -53,7 +54,7 @@ def nouns_of(*lines, **options):
         ("She taught in Rome. Since 1990 professor in Oslo.", "professor:f"),
         ("She wrote it. The book is long, and its author knows that.", "author:f"),
         ("She was a teacher at Yale, an editor in Rome and a poet.", "teacher:f editor:f poet:f"),
-        ("She sang. A strict theologian and a clear writer, Okafor became famous.", "writer:f"),
+        ("She sang. A strict theologian and a clear writer, Okafor became famous.", "theologian:f writer:f"),
         ("She was one of the founders.", "founders:f"),
         ('Anna is a pilot. "You are a hero, madam."', "pilot:f hero:f"),
         ("Mrs Li is a judge. Mr Li is a cook.", "judge:f cook:m"),
@@ -93,6 +94,65 @@ def test_a_noun_has_the_gender_that_its_document_gives(text, expected):
     assert nouns_of(*text.replace(". ", ".\n").splitlines()) == expected
 
 
+SHE = "She moved there in 1990. "
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        # However the predicate is joined to her.
+        SHE + "Okafor's first job was as a *typist.",
+        SHE + "Okafor's work as a *translator is less known.",
+        SHE + "Okafor's dream was to become a *pilot.",
+        SHE + "Okafor was for many years a *teacher, and is no longer a *student.",
+        SHE + "Okafor is not a *scientist but a *philosopher.",
+        SHE + "Okafor proved a capable *administrator.",
+        SHE + "Okafor (a former *nurse) disagreed.",
+        SHE + "Okafor rose from *clerk to *director.",
+        SHE + "Okafor was the Order of Merit Visiting *Professor.",
+        SHE + "Okafor was his *secretary.",
+        SHE + "Once a *nurse, Okafor now runs a farm.",
+        SHE + "Having been a *nurse for years, Okafor knew the risks.",
+        SHE + "The critics called Okafor a promising *writer.",
+        SHE + "Okafor's father encouraged her to become a *lawyer.",
+        SHE + "Okafor replaced John Smith as *director.",
+        SHE + "They appointed her *director.",
+        SHE + "At Harvard Okafor was a *student.",
+        # Whatever her surname is.
+        SHE + "Lindqvist is an *author.",
+        SHE + "King was an *author.",
+        SHE + "Fisher is an *author.",
+        SHE + "Scott is an *author.",
+        "Leach was born in Ballarat, Victoria, where she studied. Leach was a *writer.",
+        "Her father sent her to a school that he had founded. Okafor became a *teacher.",
+        # Nouns that no list has.
+        SHE + "Okafor is a *printmaker, a *ceramicist and a *neuroscientist.",
+        SHE + "The *glazier retired in 2012.",
+        # An epithet reaches further than another noun.
+        "Anna Berg is a *surgeon. She lives in Oslo. The *scientist has won prizes.",
+        "She studied in Oslo. The city was small. Prices were low. The *artist left.",
+        "She studied in Oslo. The city was small. Prices were low. The engineer left.",
+        SHE + "John Smith wrote that the *author had found a voice.",
+        # These are other people, or none.
+        SHE + "Okafor thanked the driver.",
+        SHE + "The judge sentenced Okafor to five years.",
+        SHE + "Okafor hired John Smith as an assistant.",
+        SHE + "Okafor was succeeded by John Smith as director.",
+        SHE + "Okafor studied with painter Tunde Bello.",
+        SHE + "The reader is left to guess.",
+        SHE + "France was the winner.",
+        SHE + "The museum is the organiser.",
+        SHE + "The typewriter and the playlist are gone.",
+        "She got into a taxi. The driver was rude.",
+        "She shared a studio with an artist. The artist was poor.",
+    ],
+)
+def test_the_starred_nouns_and_no_others_are_hers(text):
+    (facts,) = facts_of(text.replace("*", ""))
+    hers = [person.word for person in facts.people if person.kind == "noun" and person.gender == "feminine"]
+    assert hers == [word.lower() for word in re.findall(r"\*(\w+)", text)]
+
+
 def test_a_surname_takes_the_gender_of_the_sentence_before_and_a_place_does_not():
     assert facts_of("She moved.", "Glaspell was tired.")[1].genders == {"glaspell": "feminine"}
     assert facts_of("She moved.", "Paris was cold.")[1].genders == {}
@@ -111,7 +171,7 @@ def yous_of(*lines, **options):
 
 def test_you_is_whoever_is_called_or_the_other_speaker():
     assert yous_of("Anna, are you ready?", "Are you ready, sir?", "Are you ready?", "Man, you are late.") == [*"fm??"]
-    assert yous_of("Dear Mrs Li,", "You are invited.", "Are you both ready?") == [*"?f?"]
+    assert yous_of("Dear Mrs Li,", "You are invited.", "Are you both ready?") == [*"ff?"]
     turns = [("Tom", "Are you ready?"), ("Anna", "Are you?"), ("Tom", "You know."), ("Eva", "Are you ready?")]
     assert yous_of(*turns) == [*"fmf?"]
     assert yous_of("Are you ready?", readings={"you": "feminine"}) == ["f"]
@@ -121,8 +181,22 @@ def test_you_is_whoever_is_called_or_the_other_speaker():
 
 def test_a_quotation_is_spoken_by_whoever_is_said_to_say_it():
     assert nouns_of('"I am a pilot," Anna said.', '"I am a cook," said his brother.') == "pilot:f cook:m"
-    assert nouns_of("“I am a pilot,” she said. “I am a cook,” Tom replied. “I am a judge.”") == "pilot:f cook:m judge:?"
+    assert nouns_of("“I am a pilot,” she said. “I am a cook,” Tom replied. “I am a judge.”") == "pilot:f cook:m judge:m"
+    assert nouns_of("“I am a pilot,” she said.", "“I am a judge.”") == "pilot:f judge:?"
     assert nouns_of('"She said that I am a pilot."') == "pilot:?"
+
+
+def test_a_letter_is_written_by_whoever_signs_it():
+    letters = ["I am a pilot.", "Kind regards,", "Laura Meier", "I am a cook.", "Best regards, Tom", "I am a judge."]
+    assert nouns_of(*letters) == "pilot:f cook:m judge:?"
+
+
+def test_a_sentence_with_no_subject_is_said_of_the_speaker_or_the_listener():
+    turns = [("Tom", "Ready?"), ("Anna", "Not ready."), ("Tom", "Be careful."), ("Tom", "Sorry, no."), ("Tom", "Good.")]
+    expected = [{"you": "feminine"}, {"i": "feminine"}, {"you": "feminine"}, {"i": "masculine"}, {}]
+    assert [facts.genders for facts in facts_of(*turns)] == expected
+    assert facts_of("Ready?", readings={"you": "feminine"})[0].genders == {"you": "feminine"}
+    assert facts_of(("Anna", "Tired, Roy went home."))[0].genders == {"roy": "masculine"}
 
 
 def test_each_speaker_has_an_i_of_their_own():
@@ -169,6 +243,14 @@ def test_a_pronoun_knows_whether_it_is_a_subject():
     ]
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("It is on the table.", True), ("It was so heavy.", True), ("I carried it.", True), ("It is odd.", False)],
+)
+def test_a_pronoun_knows_whether_it_must_be_a_thing(text, expected):
+    assert facts_of("Where is the key?", text)[1].references[0].is_concrete == expected
+
+
 def test_an_endless_document_streams():
     count = itertools.count()
     endless = (Example(f"The cook has key {number}. She lost it.", document="1") for number in count)
@@ -188,6 +270,9 @@ def test_an_endless_document_streams():
         (["Does your fancy car have a roof?", "It does."], "car"),
         (["I saw the ship.", "It was trying to turn."], "ship"),
         (["I have a plan.", "The truth is, it failed."], "plan"),
+        (["Gold had poured into the country, and it stayed."], "gold"),
+        (["The window is open.", "Where is the key?", "It is gone."], "key"),
+        (["Where is the key?", "It is here.", "Emma took the lamp and carried it."], "lamp"),
         (["I ran in order to win.", "It was red."], None),
         (["I bought a lamp.", "It is raining."], None),
         (["I bought a lamp.", "It is important to leave."], None),

@@ -77,7 +77,7 @@ def _name_of(person: PersonFact, source: str) -> str:
         person = person._replace(word=written[0])
     if person.kind in ("speaker", "listener") and person.aliases:
         return person.aliases[0]
-    return singular(person.word) if person.is_plural else person.word
+    return singular(person.word) if person.is_plural else person.called
 
 
 def _addresses(example: Example, info: BackendInfo) -> bool:

@@ -12,7 +12,8 @@ import regex
 
 from deixis.translation.context.english import tokenise
 from deixis.translation.context.grammar.base import FEMININE, MASCULINE, Edits, Grammar, Target
-from deixis.translation.context.mentions import Mention, is_steerable, mentions_in
+from deixis.translation.context.mentions import Mention, mentions_in
+from deixis.translation.context.person_nouns import is_steerable
 from deixis.translation.context.sentence import Sentence
 
 _WORDS = tomllib.loads(Path(__file__).with_name("words.toml").read_text(encoding="utf-8"))

@@ -25,6 +25,7 @@ from deixis.translation.context.english import (
     is_plural,
     is_verb,
     singular,
+    verb_lemma,
 )
 from deixis.translation.context.mentions import Mention
 from deixis.translation.context.people import Person
@@ -114,6 +115,7 @@ class Antecedents:
         for recent in self._recent:
             nouns += recent
         is_quoted = _follows_quotation_mark(sentence, index)
+        is_of_a_thing = is_concrete(sentence, index)
         seen: set[str] = set()
         for noun in reversed(nouns):
             is_later = noun.number == self._number and noun.head > index
@@ -129,6 +131,10 @@ class Antecedents:
                 features.append("repeated")
             if wants_plural and not noun.person and _is_of_people(sentence, index):
                 features.append("thing_that_acts")
+            if noun.number == self._number - 1 and noun.sentence[noun.start - 2] == "where":
+                features.append("asked_for")
+            if is_of_a_thing and self._number - noun.last_seen <= 1 and "prepositional" not in features:
+                features.append("concrete")
             if noun.number == self._number and _share_a_clause(sentence, noun.head, index):
                 features.append("same_clause")
             seen.add(noun.word)
@@ -160,6 +166,8 @@ def _own_features(noun: Noun) -> list[str]:
         features.append("prepositional")
     if sentence[sentence.before(noun.start)] in WORDS["copulas"]:
         features.append("predicate")
+    if sentence[noun.head + 1] == "'s" and not noun.person and is_content(sentence[noun.head + 2]):
+        features.append("possessor")
     if noun.person:
         features.append("known_people" if noun.person.evidence else "people")
     return features
@@ -177,9 +185,24 @@ def _is_of_people(sentence: Sentence, pronoun: int) -> bool:
     verb = sentence.after(pronoun)
     while sentence[verb] in WORDS["auxiliaries"] - WORDS["copulas"]:
         verb = sentence.after(verb)
-    if sentence[pronoun] == "they" and sentence[verb] in WORDS["acts"]:
+    is_in_a_state = sentence[verb] in WORDS["copulas"] and sentence[sentence.after(verb)] in WORDS["states"]
+    if sentence[pronoun] == "they" and (sentence[verb] in WORDS["acts"] or is_in_a_state):
         return True
     return not WORDS["addressing"].isdisjoint(sentence.words[max(pronoun - 2, 0) : pronoun])
+
+
+def is_concrete(sentence: Sentence, pronoun: int) -> bool:
+    """Whether an "it" is said to be somewhere, or to have a quality of things, or is handled."""
+    if sentence[pronoun] != "it":
+        return False
+    if not is_subject(sentence, pronoun):
+        return verb_lemma(sentence[pronoun - 1]) in WORDS["handling"]
+    index = sentence.after(pronoun)
+    while sentence[index] in WORDS["auxiliaries"] or sentence[index] in ("lies", "lay", "stands", "stood", "so"):
+        index = sentence.after(index)
+    if sentence[index] in WORDS["places"] and sentence[index + 1] in WORDS["possessive"] | {"the"}:
+        return sentence[index + 3] not in ("of", "that", "to")  # not so "it is in the nature of things"
+    return sentence[index] in WORDS["qualities"] and sentence[index + 1] not in ("to", "that", "for")
 
 
 def is_subject(sentence: Sentence, pronoun: int) -> bool:
@@ -227,6 +250,8 @@ def _head_from(sentence: Sentence, start: int, first: int) -> int | None:
     index = first
     while sentence[index] in ("very", "only", "first", "other") or (is_adverb(sentence[index]) and index == first):
         index += 1
+    if sentence[index] == "got":  # "the mum's got a ring"
+        return None
     if sentence[start] in ("that", "this", "one", "all", "her") and is_finite(sentence[index]):  # it is a pronoun
         return None
     while is_content(sentence[index]) and not is_adverb(sentence[index]):
@@ -264,7 +289,7 @@ def _starts_verb(sentence: Sentence, start: int, index: int) -> bool:
 def _is_bare_noun(sentence: Sentence, index: int) -> bool:
     """A plural, or a mass noun before its verb or after a preposition."""
     word = sentence[index]
-    if not is_content(word) or is_adverb(word) or is_past(word):
+    if not is_content(word) or is_adverb(word) or is_past(word) or word in WORDS["copulas"]:
         return False
     if sentence.is_capitalised(index) and not sentence.is_opening(index) and not is_plural(word):
         return False
@@ -280,4 +305,4 @@ def _is_bare_noun(sentence: Sentence, index: int) -> bool:
     if word.endswith("ing") or is_content(sentence[index + 1]):
         return False
     is_object = previous in WORDS["prepositions"] - {"to"} or previous in ("have", "has", "had", "need", "want")
-    return is_object or sentence[index + 1] in ("is", "was", "has")
+    return is_object or sentence[index + 1] in ("is", "was", "has", "had")

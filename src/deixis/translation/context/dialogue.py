@@ -2,15 +2,16 @@
 
 "I" is the labelled speaker, or else the narrator. "You" is whoever the sentence calls by a name or a title. Where just
 two labelled speakers take turns, it is also the other one. A quotation is spoken by whoever its sentence says.
-Otherwise, there and in an unlabelled subtitle, both may be anyone.
+Otherwise, there and in an unlabelled subtitle, both may be anyone. The narrator of a letter is whoever signs it.
 """
 
 import regex
 
 from deixis.core.example import Example
+from deixis.translation.context.cast import Cast
 from deixis.translation.context.english import ENGLISH, PEOPLE
 from deixis.translation.context.mentions import first_name_gender
-from deixis.translation.context.people import FIRST_NAME, STATED, Cast, Evidence, Person
+from deixis.translation.context.people import FIRST_NAME, STATED, Evidence, Person
 from deixis.translation.context.readings import GENDERS
 from deixis.translation.context.sentence import quotation
 
@@ -25,6 +26,8 @@ _SAYS = ENGLISH["vocatives"]["says"]
 _SAYER = rf"(?:(?i:my|his|her|the) )?{_CALLED}"
 _QUOTATION = regex.compile(r'["“][^"“”]*["”]?')
 _ATTRIBUTION = regex.compile(rf'" ?(?:{_SAYER} (?:{_SAYS})\b|(?:{_SAYS}) {_SAYER})|^{_SAYER} (?:{_SAYS})[,:] ?"')
+_CLOSING = regex.compile(rf"(?i:{ENGLISH['vocatives']['closings']})[,.!]?(?:\s+|$)")
+_SIGNATURE = regex.compile(rf"(?=\p{{Lu}}){_CALLED}")
 
 
 class Dialogue:
@@ -34,20 +37,43 @@ class Dialogue:
         self._cast = cast
         self._labels: list[str] = []  # of the first three speakers
         self._first_listener = Person()  # the narrator's reader, or whoever will answer the first speaker
+        self._is_closed = False  # the sentence before was "Kind regards," or the like
+        self._last_quoted: tuple[Example, Evidence | None] | None = None
 
     def parties(self, example: Example, sentence: str) -> tuple[Person, Person]:
         """The speaker and the listener of the next sentence, which is one of the example's."""
         is_quoted = any(mark in example.source for mark in '"“”') or example.source.startswith(("-", "–", "—"))
         called, is_greeted = _called(sentence)
         if is_quoted or (example.seconds and not example.speaker):
-            return Person(is_speaker=True, own_evidence=_quoted(sentence)), Person(own_evidence=called)
+            return Person(is_speaker=True, own_evidence=self._quoted(example, sentence)), Person(own_evidence=called)
         label = example.speaker or ""
         speaker = self._cast.speaker(label)
+        if not label:
+            self._read_signature(sentence, speaker)
         listener = self._listener(label, speaker)
         if called and not (label or is_greeted):  # a story may call someone else in every line
             return speaker, Person(own_evidence=called)
         listener.learn(called)
         return speaker, listener
+
+    def _quoted(self, example: Example, sentence: str) -> Evidence | None:
+        """The gender of whoever is quoted, as in '"I am ready," Anna said'. They speak until the segment ends."""
+        sayers = [match["word"] for match in _ATTRIBUTION.finditer(_QUOTATION.sub('"', sentence))]
+        if sayers or not self._last_quoted or self._last_quoted[0] is not example:
+            self._last_quoted = example, _gender_of(sayers[0], sentence) if len(sayers) == 1 else None
+        is_speech = bool(sayers) or sentence.startswith(('"', "“"))
+        return self._last_quoted[1] if is_speech else None
+
+    def _read_signature(self, sentence: str, narrator: Person) -> None:
+        """It ends a letter, so that the next "I" and "you" are other people."""
+        closing = _CLOSING.match(sentence)
+        rest = sentence[closing.end() :] if closing else sentence
+        is_signed = self._is_closed or (closing is not None and "regards" in closing[0].lower())
+        if is_signed and (signature := _SIGNATURE.fullmatch(rest)):
+            narrator.learn(_gender_of(signature["word"], sentence))
+            self._cast.forget_speaker("")
+            self._first_listener = Person()
+        self._is_closed = closing is not None and not rest
 
     def _listener(self, label: str, speaker: Person) -> Person:
         if label and label not in self._labels and len(self._labels) < 3:
@@ -61,17 +87,14 @@ class Dialogue:
         return self._first_listener if len(self._labels) < 2 else Person()
 
 
-def _quoted(sentence: str) -> Evidence | None:
-    """The gender of whoever the sentence quotes, as in '"I am ready," Anna said'."""
-    sayers = [match["word"] for match in _ATTRIBUTION.finditer(_QUOTATION.sub('"', sentence))]
-    if len(sayers) != 1:
-        return None
-    word = sayers[0].lower()
+def _gender_of(called: str, sentence: str) -> Evidence | None:
+    """From a pronoun, a noun, a title or a first name."""
+    word = called.lower()
     for gender, pronoun in zip(GENDERS, ("she", "he"), strict=True):
         if word == pronoun or word in PEOPLE[gender] or word in PEOPLE[f"{gender}_marks"]:
-            return Evidence(gender, STATED, quotation(sayers[0], sentence, len(sentence)))
-    by_name = first_name_gender(word) if sayers[0].istitle() else None
-    return Evidence(by_name, FIRST_NAME, f"the first name “{sayers[0]}”") if by_name else None
+            return Evidence(gender, STATED, quotation(called, sentence, len(sentence)))
+    by_name = first_name_gender(word) if called.istitle() else None
+    return Evidence(by_name, FIRST_NAME, f"the first name “{called}”") if by_name else None
 
 
 def _called(text: str) -> tuple[Evidence | None, bool]:

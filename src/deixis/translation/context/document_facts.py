@@ -12,13 +12,16 @@ from typing import Any, NamedTuple
 
 from deixis.core.example import DOCUMENT, Example, Key
 from deixis.translation.context.address.evidence import addresses_several
-from deixis.translation.context.antecedents import Antecedents, Candidate, is_subject
+from deixis.translation.context.antecedents import Antecedents, Candidate, is_concrete, is_subject
+from deixis.translation.context.cast import Cast
 from deixis.translation.context.dialogue import Dialogue
-from deixis.translation.context.mentions import Mention, is_steerable
-from deixis.translation.context.people import SPEAKER, Cast, Person
+from deixis.translation.context.mentions import Mention
+from deixis.translation.context.people import SPEAKER, Person
+from deixis.translation.context.person_nouns import is_steerable
 from deixis.translation.context.sentence import Sentence, sentences_of
 
 LOOKAHEAD = 200  # segments
+_PARTIES = {"speaker": SPEAKER, "listener": "you"}
 
 
 class PersonFact(NamedTuple):
@@ -38,7 +41,12 @@ class PersonFact(NamedTuple):
     chosen_by: str = "text"  # or user, or picture
     confidence: float = 0.0
     evidence: str = ""
-    set_as: str = ""  # the word of the user's reading
+    set_as: str = ""  # the word of the user's reading, or the name behind a placeholder
+
+    @property
+    def called(self) -> str:
+        """The word for the person. An "I" or a "you" may be only implied, as by "Ready?", and has another `word`."""
+        return _PARTIES.get(self.kind, self.word)
 
     @property
     def is_telling(self) -> bool:
@@ -62,6 +70,7 @@ class Reference(NamedTuple):
     occurrence: int
     is_subject: bool
     antecedents: tuple[Antecedent, ...]
+    is_concrete: bool = False  # what is said of it can be said only of a thing: "it is heavy"
 
 
 class Address(NamedTuple):
@@ -137,7 +146,8 @@ class _Pending:
         for sentence, number, index, candidates in self.pronouns:
             token = sentence.tokens[index]
             antecedents = tuple(_antecedent(candidate, number) for candidate in candidates)
-            references.append(Reference(token.word, token.occurrence, is_subject(sentence, index), antecedents))
+            role = is_subject(sentence, index)
+            references.append(Reference(token.word, token.occurrence, role, antecedents, is_concrete(sentence, index)))
         facts = DocumentFacts(self.example.source, tuple(filter(None, people)), tuple(references))
         return self.example.with_input(DOCUMENT_FACTS, facts)
 
@@ -186,7 +196,8 @@ def _person_fact(sentence: Sentence, mention: Mention, person: Person) -> Person
     aliases = person.aliases
     if mention.kind == "listener":
         aliases = tuple(alias for alias in aliases if alias != SPEAKER)
-        if addresses_several(sentence.text) or not (aliases or person.evidence):
+        is_implied = sentence[mention.head] != "you"  # and so a reading for "you" could not find it later
+        if addresses_several(sentence.text) or not (aliases or person.evidence or is_implied):
             return None
     kind: str = mention.kind
     if kind == "noun" and not mention.is_certain:

@@ -19,7 +19,7 @@ def _sets(table: str) -> dict[str, frozenset[str]]:
 
 PEOPLE = _sets("people")
 FIRST_NAMES = _sets("names")
-WORDS = _sets("words")
+WORDS = _sets("words") | {"hedges_of_two": frozenset(ENGLISH["hedges_of_two"])}
 DETERMINERS = WORDS["definite"] | WORDS["indefinite"] | WORDS["possessive"]
 FUNCTION_WORDS = DETERMINERS.union(
     *(WORDS[name] for name in ("prepositions", "conjunctions", "auxiliaries", "adverbs", "pronouns"))
@@ -80,6 +80,7 @@ def is_content(word: str) -> bool:
     return word[:1].isalpha() and word not in FUNCTION_WORDS
 
 
+@lru_cache(1 << 16)
 def is_adverb(word: str) -> bool:
     return word in WORDS["adverbs"] or (word.endswith("ly") and len(word) > 5 and not is_word(word[:-1] + "ies", "en"))
 
@@ -94,12 +95,17 @@ def is_past(word: str) -> bool:
     return lemma_of(word, "en").lower() != word
 
 
+def verb_lemma(word: str) -> str:
+    return lemma_of(word, "en").lower() if word.isalpha() else word
+
+
 def is_verb(word: str) -> bool:
     """Whether the dictionary has a form in -ing for it."""
     lemma = singular(word)
     return any(is_word(stem + "ing", "en") for stem in (lemma, lemma.removesuffix("e"), lemma + lemma[-1:]))
 
 
+@lru_cache(1 << 16)
 def is_finite(word: str) -> bool:
     """Whether it can be the verb of a singular subject that it follows."""
     if word in WORDS["auxiliaries"]:

@@ -105,7 +105,7 @@ def _with_readings(people: Sequence[PersonFact], readings: Mapping[str, str], so
     by_place = {(person.word, person.occurrence): person for person in people}
     for phrase, reading in readings.items():
         for place, person in by_place.items():
-            if phrase in person.aliases or set(phrase.split()) <= set(person.aliases):
+            if phrase in (*person.aliases, person.called) or set(phrase.split()) <= set(person.aliases):
                 by_place[place] = _as_set(person, phrase, reading)
 
     tokens = tokenise(source)
@@ -153,5 +153,5 @@ def _genders_by_word(people: Sequence[PersonFact]) -> dict[str, str]:
     genders: dict[str, set[str]] = defaultdict(set)
     for person in people:
         if person.gender and person.is_telling:
-            genders[person.word].add(person.gender)
+            genders[person.called].add(person.gender)
     return {word: known.pop() for word, known in genders.items() if len(known) == 1}

@@ -16,7 +16,7 @@ from deixis.core.example import Example
 from deixis.corpus.alignment import Alignment
 from deixis.translation.backend import Backend
 from deixis.translation.context.document_facts import Antecedent, Reference
-from deixis.translation.context.english import place_of, singular
+from deixis.translation.context.english import WORDS, place_of, singular
 from deixis.translation.context.facts import document_facts_of
 from deixis.translation.context.grammar import grammar_of
 from deixis.translation.context.grammar.base import Edits, Grammar, Target
@@ -27,6 +27,8 @@ from deixis.translation.results import Candidates, Reading
 _LEAST_SHARE = 0.2  # of a word, that must come from the English pronoun
 _NOISE = 0.05  # the probability left to each gender, for an antecedent that was misread
 _MODEL_WEIGHT = 0.5  # of its log-odds in context, beside those by the antecedents
+_IN_SIGHT = 0.2  # the probability of an antecedent in the same sentence, from which a model may have taken its gender
+_CLEAR = 0.7  # the probability of one gender, above which a concrete "it" needs no further caution
 _DELIBERATE = 1.0  # further log-odds that it takes to overrule a gender which no model writes by default
 
 _Pair = tuple[str, str]  # a source and its translation
@@ -172,10 +174,13 @@ class _Agreement:
                     pronoun.genders[antecedent] = antecedent.gender
                 elif antecedent in pronoun.nouns:
                     noun = self.grammar.singular(pronoun.nouns[antecedent])
-                    if antecedent.distance and pronoun.reference.word != "it" and self.grammar.has_one_gender(noun):
-                        continue  # after "les personnes", the next sentence goes on with "ils"
+                    is_collective = antecedent.word in WORDS["plurals"] or self.grammar.has_one_gender(noun)
+                    if antecedent.distance and pronoun.reference.word != "it" and is_collective:
+                        continue  # after "les personnes" or "la police", the next sentence goes on with "ils"
                     if gender := self.grammar.gender_by_ending(noun) or pronoun.shown[antecedent]:
                         pronoun.genders[antecedent] = gender
+                    elif noun.lower() == antecedent.word and not self.grammar.first_known([noun]):  # only copied
+                        pronoun.genders[antecedent] = self.grammar.rules["default_gender"]
                     else:
                         probes[pronoun.row, antecedent] = singular(antecedent.word), noun
 
@@ -211,7 +216,7 @@ class _Agreement:
         decisions = []
         for pronoun, own in zip(pronouns, rivals, strict=True):
             decision: tuple[str, Edits] = pronoun.written, {}
-            least = self.grammar.rules["pronoun_margin"]
+            least = self._threshold("pronoun_margin", pronoun)
             if pronoun.written != self.grammar.rules["default_gender"]:
                 least += _DELIBERATE
             as_written = next(scores) if own else 0
@@ -225,14 +230,24 @@ class _Agreement:
 
     def _rivals(self, pronoun: _Pronoun) -> list[tuple[str, Edits, float]]:
         """The other ways to write it that some antecedent calls for, each with its log-odds against the draft's."""
+        is_deliberate = pronoun.written != self.grammar.rules["default_gender"]
+        nearby = [antecedent for antecedent in pronoun.reference.antecedents if not antecedent.distance]
+        if is_deliberate and any(antecedent.probability >= _IN_SIGHT for antecedent in nearby):
+            return []
         probabilities = self._probabilities(pronoun)
         rivals = []
         for gender, versions in pronoun.forms.items():
             log_odds = math.log(probabilities[gender] / probabilities[pronoun.written])
-            is_likely = gender in pronoun.genders.values() and log_odds > self.grammar.rules["least_log_odds"]
+            is_likely = gender in pronoun.genders.values() and log_odds > self._threshold("least_log_odds", pronoun)
             if gender != pronoun.written and is_likely:
                 rivals += [(gender, edits, log_odds) for edits in versions if edits]
         return rivals
+
+    def _threshold(self, name: str, pronoun: _Pronoun) -> float:
+        """A language's caution is against an "it" that stands for no noun, which a concrete one cannot be."""
+        threshold = self.grammar.rules[name]
+        is_clear = pronoun.reference.is_concrete and max(self._probabilities(pronoun).values()) >= _CLEAR
+        return min(threshold, 0) if is_clear else threshold
 
     def _in_context(self, pronoun: _Pronoun, edits: Edits) -> Example:
         source, draft = self._pair(pronoun.row)

@@ -104,6 +104,10 @@ class Sentence:
             indices |= {index for index, token in enumerate(self.tokens) if token.start in span}
         return indices
 
+    @cached_property
+    def has_finite_verb(self) -> bool:
+        return any(map(is_finite, self.words))
+
     def is_prepositional(self, start: int) -> bool:
         return self[start - 1] in WORDS["prepositions"]
 

@@ -14,6 +14,8 @@ import regex
 from deixis.core.languages import base_language
 from deixis.corpus.verbatim import ATOM, edited
 from deixis.translation.backend import Backend
+from deixis.translation.context.document_facts import PersonFact
+from deixis.translation.context.english import place_of
 from deixis.translation.context.facts import Segment
 from deixis.translation.options import TranslateOptions
 from deixis.translation.protection.compounds import with_compound_joined
@@ -63,7 +65,21 @@ class Attempt:
                 text += " "
             text += self.between[index + 1]
         example = self.segment.example
-        return replace(self.segment, example=replace(example, source=text), unmasked=example.source)
+        facts = self.segment.facts
+        if self.spans and facts.people:
+            facts = replace(facts, people=list(map(self._as_masked, facts.people)))
+        return Segment(replace(example, source=text), facts, unmasked=example.source)
+
+    def _as_masked(self, person: PersonFact) -> PersonFact:
+        """A name that the model cannot spell goes by its placeholder, so that what is said of it still agrees."""
+        if person.kind != "name" or not person.gender:
+            return person
+        place = place_of(person.word, person.occurrence, self.segment.example.source)
+        for span in self.spans:
+            form = span.forms[0]
+            if place and span.start <= place[0] < span.end and form.is_placeholder:
+                return person._replace(word=form.text.lower(), occurrence=0, set_as=person.set_as or person.word)
+        return person
 
     def with_other_placeholders(self, faulty_spans: Sequence[int]) -> "Attempt | None":
         """With each faulty span in its next form. None when none of them has another."""

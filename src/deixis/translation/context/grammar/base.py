@@ -22,6 +22,7 @@ FEMININE = "feminine"
 MASCULINE = "masculine"
 NEUTER = "neuter"
 _LEAST_SHARE = 0.2  # of a word, that must come from a noun
+_LONGEST_NAME = 4
 
 Edits = dict[int, str]  # a word's index -> what takes its place
 
@@ -122,6 +123,10 @@ class Grammar(ABC):
         ranked = [index for index in np.argsort(-shares).tolist() if shares[index] >= _LEAST_SHARE]
         return [index for index in ranked if self.may_be_noun(target, index)]
 
+    def head_of(self, target: Target, index: int, shares: np.ndarray) -> int:
+        """Where a person's noun became several words, as "homme politique" and "chef de file" are."""
+        return index
+
     def loanwords(self, english: str) -> list[str]:
         """How the language might spell an English noun that it has borrowed: "skier" as "skieur"."""
         return [english.removesuffix(old) + new for old, new in self.rules.get("loans", ()) if english.endswith(old)]
@@ -157,12 +162,28 @@ class Grammar(ABC):
         """Agreement of what is said of the subject whose last word this is."""
         return Rewrite()
 
+    def feminine_title(self, target: Target, name: int) -> Rewrite:
+        """For the name whose last word this is. A model may have made "M. Roy" of "Dr Roy"."""
+        titles = self.rules.get("titles", {})
+        for index in range(name - 1, name - _LONGEST_NAME, -1):
+            if target[index] == "." and target[index - 1] + "." in titles:
+                return Rewrite({index - 1: "", index: titles[target[index - 1] + "."]})
+            if target[index] in titles:
+                return Rewrite({index: titles[target[index]]})
+            if not target.is_capitalised(index):
+                break
+        return Rewrite()
+
     def speaker(self, target: Target, gender: str) -> Rewrite:
         """The same for "I"."""
         return Rewrite()
 
     def listener(self, target: Target, gender: str) -> Rewrite:
         """The same for a "you" who is one person."""
+        return Rewrite()
+
+    def opening(self, target: Target, gender: str) -> Rewrite:
+        """The same for an adjective that opens a sentence with no subject: "Prête ?", "Chère Anna"."""
         return Rewrite()
 
     @abstractmethod

@@ -77,7 +77,7 @@ class German(Grammar):
             return _Noun("", adjective[1], adjective[1], None)
         if not is_word(word, self.language):
             return None
-        if word.endswith(("in", "innen")):
+        if word.endswith(("in", "innen")) and not word.endswith("ein"):
             feminine = word.removesuffix("nen")
             stem = feminine[:-2]
             for masculine in (self.singular(stem + "e"), stem + "er", stem, stem.translate(_NO_UMLAUTS)):
@@ -211,12 +211,16 @@ class German(Grammar):
         is_open_compound = index == 1 and target[0] in self._determiners  # "Ein Baseball Spieler"
         if target.is_capitalised(index) and (is_open_compound or target[index] in self.words["ranks"]):
             index -= 1
+        elif self._is_foreign_modifier(target, index):
+            index -= 2 if self._is_foreign_modifier(target, index - 1) else 1
         adjectives = []
         while self._is_adjective(target, index):
             adjectives.append(index)
             index -= 1
             if target[index] in (",", "und") and self._is_adjective(target, index - 1):
                 index -= 1
+            elif self._follows_adjective(target, index - 1):
+                index -= 2
         if target[index] in self._determiners:
             return index, adjectives
         adjectives = [adjective for adjective in adjectives if target[adjective] not in self.words["adverbs"]]
@@ -237,6 +241,13 @@ class German(Grammar):
                 return article, adjectives
         return None, adjectives
 
+    def _is_foreign_modifier(self, target: Target, index: int) -> bool:
+        """As in "der Amasis Maler". With no article before it, it is a name: "war Roy Kommandant"."""
+        if not target.is_capitalised(index) or is_word(target.written(index), self.language):
+            return False
+        before = index - 2 if target.is_capitalised(index - 1) and not target.is_opening(index - 1) else index - 1
+        return target[before] in self._determiners and target[before - 1] != ","
+
     def _follows_adjective(self, target: Target, comma: int) -> bool:
         """As in "ein ausgebildeter, aber arbeitsloser Koch"."""
         return target[comma] == "," and target[comma + 1] == "aber" and self._is_adjective(target, comma - 1)
@@ -244,13 +255,26 @@ class German(Grammar):
     def _is_adjective(self, target: Target, index: int) -> bool:
         """Only an adjective has forms in -em and -er."""
         match = _ADJECTIVE.fullmatch(target[index])
-        if not match or target[index] in self._determiners or target[index] in self.words["prepositions"]:
+        if not match or target[index] in self.words["prepositions"]:
             return False
+        follows_article = target[index - 1] in self._determiners and target[index - 2] != ","
+        if target[index] in self._determiners:
+            return follows_article and match[1] == "solch"
         if target.is_capitalised(index) and not target.is_opening(index):
             return match[1].endswith(("isch", "iert", "end"))
         stem = match[1]
         is_declined = is_word(stem + "em", self.language) or lemma_of(stem + "er", self.language) != stem + "er"
-        return is_declined or bool(self._adjective_stem.search(stem))
+        is_unknown = follows_article and not is_word(target[index], self.language)  # "ein selbstgebildeter"
+        return is_declined or is_unknown or bool(self._adjective_stem.search(stem))
+
+    def opening(self, target: Target, gender: str) -> Rewrite:
+        """Only a salutation is declined: "Liebe Anna", "Sehr geehrter Herr Li"."""
+        index = 1 if target[0] == "sehr" else 0
+        stem = regex.sub("er?$", "", target[index])
+        is_to_one = not target[index + 1].endswith(("innen", "damen", "herren"))
+        if stem not in self.words["salutations"] or not target.is_capitalised(index + 1) or not is_to_one:
+            return Rewrite()
+        return Rewrite({index: stem + self.rules["adjectives"]["strong"][gender][NOMINATIVE]})
 
     # Pronouns.
 

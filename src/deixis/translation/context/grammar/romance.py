@@ -6,12 +6,14 @@ hyphen is a set of endings, and holds for a word only if the dictionary has the 
 
 from collections.abc import Sequence
 
+import numpy as np
 import regex
 
 from deixis.translation.context.dictionary import is_word
 from deixis.translation.context.grammar.base import FEMININE, MASCULINE, Edits, Grammar, Rewrite, Target
 
 _MOST_BEFORE = 3  # adjectives between a determiner and its noun
+_LEAST_SHARE_OF_HEAD = 0.1
 _FARTHEST_COPULA = 10  # words after its subject
 
 _Paradigm = Sequence[str]
@@ -45,6 +47,15 @@ class Romance(Grammar):
     def may_be_noun(self, target: Target, index: int) -> bool:
         is_fixed = f"{target[index - 1]} {target[index]}" in self.rules.get("fixed_phrases", ())
         return target[index].isalpha() and target[index] not in self._function_words and not is_fixed
+
+    def head_of(self, target: Target, index: int, shares: np.ndarray) -> int:
+        before = index - 2 if target[index - 1] in ("de", "d'", "di") else index - 1
+        if before < 0 or shares[before] < _LEAST_SHARE_OF_HEAD or not self.may_be_noun(target, before):
+            return index
+        if target[before] in self.words.get("before_nouns", ()) and before == index - 1:
+            return index
+        is_listed = target[before] in self.words["common"] or any(target[before] in row for row in self._nouns)
+        return before if is_listed or self.names_a_role(target[before]) else index
 
     def has_one_gender(self, noun: str) -> bool:
         return self.singular(noun) in self.words["one_gender"]
@@ -128,9 +139,13 @@ class Romance(Grammar):
         if form is None:
             return None
         rewrite = Rewrite({index: form} | self._before(target, index, gender, is_plural))
-        adjectives = self._adjectives_from(target, index + 1, gender, is_plural, are_certain=False)
+        for hyphen, part in ((index - 1, index - 2), (index + 1, index + 2)):  # "auteur-compositeur"
+            if target.is_hyphen(hyphen) and self.names_a_role(target[part]):
+                rewrite.edits[part] = self._noun(target[part], gender, is_plural) or target[part]
+        last = index + 2 if target.is_hyphen(index + 1) else index
+        adjectives = self._adjectives_from(target, last + 1, gender, is_plural, are_certain=False)
         rewrite.add(adjectives)
-        rewrite.add(self._further(target, max(adjectives.edits, default=index) + 1, gender, is_plural))
+        rewrite.add(self._further(target, max(adjectives.edits, default=last) + 1, gender, is_plural))
         return rewrite
 
     def _further(self, target: Target, index: int, gender: str, is_plural: bool) -> Rewrite:
@@ -156,7 +171,7 @@ class Romance(Grammar):
                 return edits | determiner | (self._one_of(target, index, gender) if is_plural else {})
             if form := self._adjective(target, index, gender, is_plural):
                 edits[index] = form
-            elif target[index] not in self.words["adverbs"]:
+            elif target[index] not in self.words["adverbs"] and target[index] not in ('"', "«", "“"):
                 break
         return {last: edits[last]} if last in edits and not self._doubtful.search(target[last]) else {}
 
@@ -182,15 +197,23 @@ class Romance(Grammar):
                     index += 1
                     continue
             form = self._adjective(target, index, gender, is_plural)
+            if form is None and target[index].endswith("e") and target[index + 1] in self.words["and"]:
+                form = target[index]  # "efficace et créatif"
             if form is None:
                 break
-            if form != target[index] and not are_certain and self._doubtful.search(target[index]):
+            if form != target[index] and not are_certain and self._may_be_verb(target, index):
                 rewrite.options.append({index: form})
                 break
             rewrite.edits[index] = form
             are_certain = False
             index += 1
         return rewrite
+
+    def _may_be_verb(self, target: Target, index: int) -> bool:
+        """A present participle is one only with words of its own: "un homme portant un sac", "un homme exigeant"."""
+        if target[index].endswith(tuple(self.rules.get("present_participles", ()))):
+            return target[index + 1].isalnum() and target[index + 1] not in self.words["and"]
+        return bool(self._doubtful.search(target[index]))
 
     def _is_adverb(self, word: str) -> bool:
         return word in self.words["adverbs"] or word.endswith(("ment", "mente"))
@@ -214,12 +237,36 @@ class Romance(Grammar):
 
     def _after_copula(self, target: Target, copula: int, gender: str, is_plural: bool) -> Rewrite:
         is_reflexive = target[copula - 1] in self.words["reflexives"]
-        index = copula + 1
-        while target[index] in self.words["copulas"] or self._is_adverb(target[index]):
-            index += 1
-        if is_reflexive and target[index + 1] in self._determiner_words:  # "elle s'est cassé le bras"
+        index = self._after_verbs(target, copula + 1)
+        if is_reflexive and self._has_object(target, index):
             return Rewrite()
         return self._adjectives_from(target, index, gender, is_plural, are_certain=True)
+
+    def _has_object(self, target: Target, participle: int) -> bool:
+        """As in "elle s'est cassé le bras". Not so in "elle s'est jointe au club" or "elle s'est révélée une amie"."""
+        is_linking = target[participle] in self.words.get("linking", ())
+        following = target[participle + 1]
+        return following in self._determiner_words and following not in ("au", "du") and not is_linking
+
+    def _after_verbs(self, target: Target, index: int) -> int:
+        """Past the copulas and adverbs that start here."""
+        while True:
+            if f"{target[index]} {target[index + 1]}" == self.rules["a_little"]:
+                index += 2
+            elif target[index] in self.words["copulas"] or self._is_adverb(target[index]):
+                index += 1
+            else:
+                return index
+
+    def opening(self, target: Target, gender: str) -> Rewrite:
+        first = next((index for index in range(len(target)) if target[index].isalpha()), 0)
+        first = self._after_verbs(target, first)
+        is_alone = not self.may_be_noun(target, first + 1)
+        if target.is_hyphen(first + 1) or not (is_alone or target.is_capitalised(first + 1)):
+            return Rewrite()
+        edits = self._in_singular(target, first) if is_alone else {}
+        singular = Target(target.with_edits(edits))
+        return Rewrite(edits | self._adjectives_from(singular, first, gender, is_plural=False, are_certain=True).edits)
 
     def speaker(self, target: Target, gender: str) -> Rewrite:
         rewrite = Rewrite()
@@ -232,15 +279,14 @@ class Romance(Grammar):
         """The polite "vous" takes the singular, for which a model often writes the plural."""
         rewrite = Rewrite()
         for index in range(len(target)):
-            if target[index] not in self.words["second_person"]:
+            if target[index] not in self.words["second_person"] or target[index - 1] in self.words["first_person"]:
                 continue
             first = index + 1
             if target.is_hyphen(first):  # "êtes-vous"
                 first += 2
-            while self._is_adverb(target[first]) or target[first] in self.words["copulas"]:
-                first += 1
+            first = self._after_verbs(target, first)
             is_reflexive = target[index - 1] in ("t'", target[index - 2]) and target[index - 1] != ""
-            if is_reflexive and target[first + 1] in self._determiner_words:  # "tu t'es cassé le bras"
+            if is_reflexive and self._has_object(target, first):
                 continue
             singular = Target(target.with_edits(self._in_singular(target, first)))
             agreed = self._adjectives_from(singular, first, gender, is_plural=False, are_certain=True)

@@ -16,7 +16,7 @@ from deixis.translation.backends.native.steering.draft import Draft
 from deixis.translation.backends.native.steering.elision import elided
 from deixis.translation.backends.native.steering.lexicon import Lexicon
 from deixis.translation.backends.native.steering.people import Person, cued
-from deixis.translation.context.english import PEOPLE
+from deixis.translation.context.person_nouns import may_name_a_person
 from deixis.translation.context.word_forms import has_stem_of, words_of
 from deixis.translation.results import Candidates
 
@@ -133,8 +133,9 @@ class CueSteering:
 
 def _is_steered(person: Person) -> bool:
     if person.fact.kind == "unlisted":
-        return person.fact.word.endswith(tuple(PEOPLE["possible_endings"]))
-    return person.has_noun or (person.reading.chosen_by == "user" and person.fact.kind != "listener")
+        return may_name_a_person(person.fact.word)
+    has_cues = person.fact.kind != "listener" and not person.is_implied
+    return person.has_noun or (person.reading.chosen_by == "user" and has_cues)
 
 
 def _senses_in(text: str, senses: Sequence[str]) -> list[str]:

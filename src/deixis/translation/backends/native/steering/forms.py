@@ -94,7 +94,12 @@ class FormSteering:
     def _inflect(self, attempt: _Attempt, person: Person, shares: np.ndarray) -> None:
         """`shares` say how much of each word of the translation comes from the person's noun."""
         target = attempt.target
-        nouns = [index for index in self.grammar.nouns_for(target, shares) if index not in attempt.nouns.values()]
+        taken = attempt.nouns.values()
+        nouns = [index for index in self.grammar.nouns_for(target, shares) if index not in taken]
+        if not nouns and person.has_noun:  # a compound has only a little of each of its parts
+            nouns = [index for index in self.grammar.nouns_for(target, 2 * shares) if index not in taken]
+        if nouns and (head := self.grammar.head_of(target, nouns[0], shares)) not in (nouns[0], *taken):
+            nouns.insert(0, head)
         nouns = nouns[:1] + [index for index in nouns[1:] if self.grammar.names_a_role(target.written(index))]
         if person.may_have_noun and not (nouns and self.grammar.names_a_role(target.written(nouns[0]))):
             return
@@ -116,7 +121,9 @@ class FormSteering:
     def _agree(self, attempt: _Attempt, person: Person) -> None:
         """What is said of the person as a subject."""
         target = attempt.target
-        if person.fact.kind == "speaker":
+        if person.is_implied and person.fact.word != "be":
+            rewrite = self.grammar.opening(target, person.gender)
+        elif person.fact.kind == "speaker":
             rewrite = self.grammar.speaker(target, person.gender)
         elif person.fact.kind == "listener":
             rewrite = self.grammar.listener(target, person.gender)
@@ -127,7 +134,10 @@ class FormSteering:
             places = [index for index in range(len(target)) if target[index] == last_part]
             if person.fact.occurrence >= len(places):
                 return
-            rewrite = self.grammar.predicate(target, places[person.fact.occurrence], person.gender, False)
+            place = places[person.fact.occurrence]
+            rewrite = self.grammar.predicate(target, place, person.gender, False)
+            if person.gender == FEMININE and "M." not in attempt.example.source:  # or it is her initial
+                rewrite.add(self.grammar.feminine_title(target, place))
         elif person in attempt.followed:
             rewrite = self.grammar.predicate(target, attempt.nouns[person], person.gender, person.fact.is_plural)
         else:
@@ -147,7 +157,8 @@ class FormSteering:
             english = singular(person.fact.word)
             for sense in [*senses[english], *self.grammar.loanwords(english)]:
                 is_real = self.grammar.noun_phrase(Target(sense), 0, person.gender, False) is not None
-                if is_real and not person.fact.is_plural:
+                is_role = self.grammar.names_a_role(sense) and not self.lexicon.adds_a_word("", sense)
+                if is_real and is_role and not person.fact.is_plural:
                     edits.setdefault(id(attempt), {})[attempt.nouns[person]] = sense
                     break
         others = {}
@@ -176,8 +187,14 @@ class FormSteering:
         best = list(attempts)
         for number, rivals in others.items():
             better = [rival for rival in rivals if len(rival.formless) < len(best[number].formless)]
+            better = [rival for rival in better if self._has_roles(rival, best[number].formless)]
             best[number] = next((rival for rival in better if rival.followed > best[number].followed), best[number])
         return best
+
+    def _has_roles(self, attempt: _Attempt, people: Sequence[Person]) -> bool:
+        """A model that lacks a word offers others that are merely spelt like it: "préfecture" for "prefect"."""
+        nouns = [attempt.target.written(attempt.nouns[person]) for person in people if person in attempt.nouns]
+        return all(map(self.grammar.names_a_role, nouns))
 
     def _chosen(self, attempts: Sequence[_Attempt], config: SearchConfig) -> list[Translation]:
         """With the options that the model prefers. A changed text has its score under the cues."""
@@ -218,7 +235,11 @@ def _is_near(text: str, draft: str) -> bool:
 def _is_no_word(attempt: _Attempt, person: Person, grammar: Grammar) -> bool:
     if person not in attempt.nouns:
         return False
-    word = attempt.target.written(attempt.nouns[person])
+    index = attempt.nouns[person]
+    word = attempt.target.written(index)
+    source = attempt.example.source[: person.span[1]]
+    if source.endswith(f"{attempt.target.written(index - 1)} {word}") and attempt.target.is_capitalised(index - 1):
+        return False  # a whole title was copied, as "Chief Executive Officer" is
     return word.lower() == person.fact.word or not grammar.first_known([word, word.lower()])
 
 

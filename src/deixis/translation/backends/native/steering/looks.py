@@ -23,7 +23,7 @@ from deixis.translation.backends.native.steering.tagger import Word
 from deixis.translation.context.document_facts import PersonFact
 from deixis.translation.context.english import ENGLISH, is_plural, place_of, tokenise
 from deixis.translation.context.facts import Facts
-from deixis.translation.context.mentions import is_steerable
+from deixis.translation.context.person_nouns import is_steerable
 
 if TYPE_CHECKING:
     from PIL.Image import Image

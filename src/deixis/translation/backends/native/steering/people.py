@@ -27,7 +27,7 @@ class Person:
     def reading(self) -> Reading:
         """It is `applied` if it is to be."""
         fact = self.fact
-        word = fact.set_as or fact.word
+        word = fact.set_as or fact.called
         is_sure = fact.confidence > 0.5  # doing nothing is no neutral choice, for it gives the masculine
         return Reading(word, self.gender, fact.confidence, GENDERS, fact.chosen_by, is_sure, fact.evidence)
 
@@ -46,6 +46,11 @@ class Person:
         """Whether other words of the sentence may refer to the person."""
         is_third_person = self.fact.kind not in ("speaker", "listener")
         return (self.fact.is_subject or self.fact.is_predicate) and not self.fact.is_plural and is_third_person
+
+    @property
+    def is_implied(self) -> bool:
+        """As the listener is in "Ready?"."""
+        return self.fact.called != self.fact.word
 
     def cues(self, reverse: bool = False) -> list[Cue]:
         """Before the word and after it."""
@@ -71,6 +76,6 @@ def placed(facts: Sequence[PersonFact], source: str) -> list[Person]:
 def cued(example: Example, people: Sequence[Person], reversed_for: Person | None = None) -> Example:
     cues = []
     for person in people:
-        if person.reading.applied and person.fact.kind != "listener":
+        if person.reading.applied and person.fact.kind != "listener" and not person.is_implied:
             cues += person.cues(reverse=person is reversed_for)
     return example.with_input(CUES, tuple(sorted(cues)))
