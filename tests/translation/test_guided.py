@@ -122,6 +122,7 @@ def test_every_kind_of_document_gives_context_across_chunks(form, deixis, foreig
         1,
         "--batch-size",
         1,
+        "--no-repair",  # a random model's every sentence would be tried again
         *flags,
     )
     results = list(map(json.loads, deixis(*command).lines))
