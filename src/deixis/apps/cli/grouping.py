@@ -97,8 +97,10 @@ class GroupedHelp(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
         titles = getattr(self.callback, "flag_titles", {})
         sections: dict[str, list[tuple[str, str]]] = {"Arguments": []}
+        first = next((flag.name for flag in self.params if flag.param_type_name == "option"), None)
+        are_others = first in titles  # the flags of no group, if a group comes before them
         for parameter in self.get_params(ctx):
-            title = titles.get(parameter.name, "Other options" if titles else "Options")
+            title = titles.get(parameter.name, "Other options" if are_others else "Options")
             if parameter.param_type_name == "argument":
                 title = "Arguments"
             if record := parameter.get_help_record(ctx):
