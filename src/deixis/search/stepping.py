@@ -62,6 +62,7 @@ class _Stepping:
             return best_of_listed(log_probs.numpy(), listed.numpy(), totals, beam)
 
         log_probs, self.state = self.model.step(last, self.state)
+        log_probs = log_probs.contiguous()
         self._constrain(log_probs, tokens[:, :, 1:], requests)
         if self.shortlist and self.allowed is None:
             never = torch.tensor(self.symbols.never, dtype=torch.long)
@@ -102,11 +103,32 @@ class _Stepping:
             log_probs[context_lengths == position, :, symbols.end] = -torch.inf  # nothing is no translation
             forced_log_probs[context_lengths > position] = 0  # target context is not scored
         if self.rules:
-            for row, request in enumerate(requests):
-                for rank, own in enumerate(written[row, :, len(request.context) :].tolist()):
-                    log_probs[row, rank, self.rules.forbidden(own)] = -torch.inf
+            outputs = []
+            for own, request in zip(written, requests, strict=True):
+                outputs += own[:, len(request.context) :].tolist()
+            self._apply_rules(log_probs, outputs)
         if any(token != FREE for token in forced_tokens):  # a prefix and the length limit outrank every other rule
             _force(log_probs, forced, forced_log_probs)
+
+    def _apply_rules(self, log_probs: Tensor, outputs: list[list[int]]) -> None:
+        """Judging a token is slow, so a beam search judges only its candidates, until none of them is forbidden."""
+        rows = log_probs.view(len(outputs), -1)  # [B * K, V]
+        if self.config.sample:
+            for row, output in enumerate(outputs):
+                rows[row, self.rules.forbidden(output)] = -torch.inf
+            return
+        pending = list(range(len(outputs)))
+        while pending:
+            values, listed = likeliest(rows[None, pending], self.config.beam + 1)
+            listed = listed.masked_fill(values == -torch.inf, FREE)
+            changed = []
+            for row, tokens in zip(pending, listed[0].tolist(), strict=True):
+                candidates = [token for token in tokens if token != FREE]
+                forbidden = self.rules.forbidden(outputs[row], candidates)
+                rows[row, forbidden] = -torch.inf
+                if set(forbidden) & set(candidates):
+                    changed.append(row)
+            pending = changed
 
 
 def _force(log_probs: Tensor, tokens: Tensor, token_log_probs: Tensor) -> None:
