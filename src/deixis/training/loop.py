@@ -35,6 +35,7 @@ from deixis.training.pairs import target_counts
 from deixis.training.recipe import Recipe
 from deixis.training.run_folder import CHECKPOINT, WORK_FOLDER
 from deixis.training.schedule import Schedule
+from deixis.training.sharing import Sharing
 from deixis.training.teacher import teacher_of
 from deixis.training.updates import Distillation, Updater
 from deixis.training.validation import Validator
@@ -66,6 +67,11 @@ class Trainer:
         self.schedule = _build_schedule(recipe, system, rows, captions)
         self.validator = Validator(system, valid, self.config.metric)
         self.dtype = _choose_precision(self.config.precision, self.device)
+        sharing = None
+        if recipe.sharing and not self.config.freeze:
+            sharing = Sharing(recipe.sharing, system, rows)
+        if sharing and not self.config.init:  # a resumed run's checkpoint is loaded over this
+            sharing.initialise(recipe.seed)
         self.updater = Updater(
             self.model,
             recipe.optimiser,
@@ -78,6 +84,7 @@ class Trainer:
             freeze_output_bias=system.info.family is not None and not family_named(system.info.family).has_output_bias,
             contrast=Contrast.of(system, self.config.contrast) if self.config.contrast else None,
             anchor=self.config.anchor,
+            sharing=sharing,
         )
         self.state = TrainingState()
         self.pending_losses: list[tuple[Tensor, int]] = []  # each update's loss, still on the device, and its tokens

@@ -16,6 +16,7 @@ from deixis.core.ranks import ALONE, Ranks
 from deixis.layers.kernels.int16 import newton_schulz
 from deixis.layers.kernels.library import library
 from deixis.models.model import Model, is_addition
+from deixis.training.sharing import SharedAdamW, Sharing
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the coefficients of x, gram @ x and gram @ gram @ x
 
@@ -159,16 +160,26 @@ def _build_optimisers(
 class Optimiser:
     """All of a model's optimisers as one: it clips, sets the learning rate, steps and clears the gradients."""
 
-    def __init__(self, model: Model, config: OptimiserConfig, dtype: torch.dtype, ranks: Ranks = ALONE) -> None:
+    def __init__(
+        self,
+        model: Model,
+        config: OptimiserConfig,
+        dtype: torch.dtype,
+        ranks: Ranks = ALONE,
+        sharing: Sharing | None = None,
+    ) -> None:
         """`dtype` is the run's working precision, in which Muon orthogonalises."""
+        shared_tables = set(sharing.tables if sharing else ())
         self.config = config
         self.parameters: list[Tensor] = []
         by_rate_scale: dict[float, list[Tensor]] = defaultdict(list)
         for name, parameter in model.named_parameters():
-            if parameter.requires_grad:
+            if not parameter.requires_grad:
+                continue
+            self.parameters.append(parameter)
+            if parameter not in shared_tables:
                 rate_scale = 1.0 if is_addition(name) else config.backbone_share
                 by_rate_scale[rate_scale].append(parameter)
-                self.parameters.append(parameter)
 
         embeddings: set[Tensor] = set(model.parameters(recurse=False))
         self.optimisers: list[torch.optim.Optimizer] = []
@@ -177,6 +188,9 @@ class Optimiser:
             for optimiser in _build_optimisers(parameters, embeddings, config, dtype, ranks):
                 self.optimisers.append(optimiser)
                 self.rate_scales.append(rate_scale)
+        if sharing:
+            self.optimisers.append(SharedAdamW(sharing, config.betas, config.weight_decay))
+            self.rate_scales.append(config.backbone_share)
 
     def step(self, rate: float) -> None:
         if self.config.clip_norm:

@@ -21,6 +21,7 @@ from deixis.models.description import Predicts
 from deixis.perception.views import Form, Layout, View
 from deixis.search.config import SearchConfig
 from deixis.training.optimiser import OptimiserConfig
+from deixis.training.sharing import SharingConfig
 from deixis.training.windows import WindowsConfig
 
 
@@ -169,6 +170,7 @@ class Recipe(Config):
     masking: MaskingConfig = MaskingConfig()
     people: PeopleConfig | None = None
     windows: WindowsConfig | None = None  # train only on the parts of documents where context matters
+    sharing: SharingConfig | None = None  # embeddings learn from related tokens
     model: ModelConfig
     optimiser: OptimiserConfig = OptimiserConfig()
     training: TrainingConfig = TrainingConfig()
@@ -193,6 +195,8 @@ class Recipe(Config):
             raise ValueError("contrast needs a model that reads context. Add a fusion, or set training.contrast = 0.")
         if self.training.subword_dropout and (self.model.streams & {"regions", "document", "audio"}):
             raise ValueError("regions, documents and speech count on each token's place. Set subword_dropout = 0.")
+        if self.sharing and self.model.speech:
+            raise ValueError("[sharing] aligns written sources with their targets. Leave it out, or model.speech.")
         if self.data.pairs:
             self._check_pairs()
         if self.people:

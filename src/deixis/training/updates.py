@@ -27,6 +27,7 @@ from deixis.training.anchoring import anchored_loss
 from deixis.training.contrast import Contrast
 from deixis.training.gradients import Gradients
 from deixis.training.optimiser import Optimiser, OptimiserConfig
+from deixis.training.sharing import Sharing
 
 _FREQUENT_TOKENS = 1024  # context weighting and contrast estimate a word's probability against these
 
@@ -57,6 +58,7 @@ class Updater:
         freeze_output_bias: bool = False,
         contrast: Contrast | None = None,
         anchor: float = 0.0,
+        sharing: Sharing | None = None,
     ) -> None:
         """`counts` [V] says how often each token occurs in the training targets."""
         self.model = model
@@ -76,7 +78,7 @@ class Updater:
         if tensor_type != torch.float32:
             self.worker = copy.deepcopy(model).to(dtype)
         self.gradients = Gradients(model, self.worker)
-        self.optimiser = Optimiser(model, config, dtype, ranks)
+        self.optimiser = Optimiser(model, config, dtype, ranks, sharing)
         self.proposal = (counts + 0.05).sqrt()  # [V], the weights by which the sampled softmax draws tokens
         self.frequent_tokens = self.proposal.topk(min(_FREQUENT_TOKENS, len(counts))).indices
 
