@@ -230,3 +230,15 @@ def test_a_recipe_file_extends_another_and_finds_its_data_beside_it(scenes, tmp_
     write(tmp_path / "base.toml", ["extends = 'mine.toml'"])
     with pytest.raises(DeixisError, match="extend itself"):
         plan(str(tmp_path / "mine.toml"))
+
+
+@pytest.mark.parametrize("began_as", ["multi30k/fast-joint", "multi30k/fast"])
+def test_a_run_of_a_retuned_recipe_goes_on_as_it_began(began_as, deixis, scenes, tmp_path):
+    pairs = [{key: one[key] for key in ("source", "target")} for one in records(scenes / "few.jsonl")]
+    corpus = write(tmp_path / "pairs.jsonl", pairs)
+    flags = "-i", corpus, "--set=model.width=16", "--set=vocabulary.size=330", "--set=training.precision=float32"
+    deixis("train", began_as, *flags, "--set=training.max_updates=1", "--out", tmp_path / "run")
+    again = "train", "multi30k/fast", *flags, "--set=training.max_updates=2"
+    assert "Resuming at update 1" in deixis(*again, "--out", tmp_path / "run", "--resume").err
+    deixis(*again, "--out", tmp_path / "stage", "--init", tmp_path / "run")
+    assert (tmp_path / "stage/joint.spm").exists() == began_as.endswith("joint")

@@ -274,7 +274,9 @@ class _EntryReader:
             languages = {"source_language": source_language, "target_language": target_language}
         settings = self.config.set + system.set
         seeds = system.seeds or self.config.seeds
-        return [plan(name, self.data_folder, {"seed": seed, "data": languages}, settings) for seed in seeds]
+        earlier_run = min((self.out / system.name).glob("*/seed*"), default=None)
+        choices = [{"seed": seed, "data": languages} for seed in seeds]
+        return [plan(name, self.data_folder, own, settings, earlier_run) for own in choices]
 
     def _check_metrics_and_probes(self, data: DataConfig) -> None:
         """Building each raises if it is unknown, or does not suit the languages."""

@@ -92,7 +92,8 @@ def train(
             raise DeixisError(f"{folder} holds no run to resume. Check --out, or give the whole command again.")
         planned = Recipe.parse(assign(merge(stored, choices), changes), "--set")
     else:
-        planned = plan(os.fspath(recipe) if recipe else None, path_of(data), choices, changes)
+        earlier_run = folder if resume and folder.exists() else path_of(init)
+        planned = plan(os.fspath(recipe) if recipe else None, path_of(data), choices, changes, earlier_run)
     with joined(device) as ranks:
         summary = run.train(planned, folder, resume=resume, overwrite=overwrite, device=device, ranks=ranks)
     return Training.of(summary, folder)

@@ -18,6 +18,7 @@ from deixis.models.folder import ModelInfo, read_description
 from deixis.models.pretrained.finding import model_folder
 from deixis.training.recipe import DataConfig, PairConfig, Recipe, TrainingConfig
 from deixis.training.recipe_files import SHIPPED, find_recipe, read_recipe
+from deixis.training.run_folder import stored_recipe
 from deixis.training.sizing import context_defaults, fine_tuning_defaults, sized_recipe, survey
 
 # The keys of [data] that describe a recipe's own corpus, and so do not apply to the user's.
@@ -40,8 +41,12 @@ def plan(
     data_folder: Path | None = None,
     choices: dict[str, Any] | None = None,
     settings: Sequence[Setting] = (),
+    earlier_run: Path | None = None,
 ) -> Recipe:
-    """`choices` are tables that come from flags; `settings` are `key=value` strings, which outrank them."""
+    """`choices` are tables that come from flags; `settings` are `key=value` strings, which outrank them.
+
+    If an `earlier_run` that is to go on began before its recipe was retuned, it gets that recipe as it was.
+    """
     choices = choices or {}
     data_choices = choices.get("data", {})
     origin = name or "--set"
@@ -50,7 +55,7 @@ def plan(
     recipe_folder = Path()  # what the recipe's own paths are relative to
     if name:
         path = find_recipe(name)
-        values = read_recipe(path)
+        values = read_recipe(path, stored_recipe(earlier_run) if earlier_run else None)
         if SHIPPED not in path.parents:
             recipe_folder = path.parent
     if "source" in data_choices.get("train", {}):

@@ -4,10 +4,11 @@ A recipe is TOML, and may name another that it `extends`. Nothing here imports t
 """
 
 import tomllib
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from deixis.core.config import merge
+from deixis.core.config import flatten, merge
 from deixis.core.errors import DeixisError, suggest
 from deixis.corpus.lines import read_document
 
@@ -43,13 +44,28 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise DeixisError(f"{path} is nested hundreds of levels deep. Flatten it.") from None
 
 
-def read_recipe(path: Path, depth: int = 0) -> dict[str, Any]:
-    """The file's tables, laid over those of the recipe that it `extends`."""
+def read_recipe(path: Path, stored: dict[str, Any] | None = None, depth: int = 0) -> dict[str, Any]:
+    """The file's tables, laid over those of the recipe that it `extends`.
+
+    A retuned recipe names the one that it `formerly` was. That is read instead if it is more like the `stored` values,
+    of a run that is to go on.
+    """
     if depth > MAX_EXTENDS:
         raise DeixisError(f"{path}: `extends` is nested over the limit of {MAX_EXTENDS}. Does it extend itself?")
+
+    def read_other(name: object) -> dict[str, Any]:
+        return read_recipe(find_recipe(str(name), path.parent), stored, depth + 1)
+
     values = read_toml(path)
     parent = values.pop("extends", None)
-    if parent is None:
+    former = values.pop("formerly", None)
+    if parent is not None:
+        values = merge(read_other(parent), values)
+    if former is None or stored is None:
         return values
-    parent_path = find_recipe(str(parent), path.parent)
-    return merge(read_recipe(parent_path, depth + 1), values)
+    return min(values, read_other(former), key=partial(_differences, stored))
+
+
+def _differences(stored: dict[str, Any], values: dict[str, Any]) -> int:
+    known = dict(flatten(stored))
+    return sum(known.get(key) != value for key, value in flatten(values))

@@ -7,7 +7,6 @@ A row's result depends on no other row, nor on the number of threads.
 """
 
 import ctypes
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +60,8 @@ def _rotated(weight: np.ndarray) -> np.ndarray:
 
     That spreads the few large numbers of both sides over the rest, so steps can be finer (Ashkboos et al. 2024).
     """
-    signs = reduce(np.kron, [np.float32([[1, 1], [1, -1]])] * 3)  # Sylvester's, of order 8
+    butterfly = np.array([[1, 1], [1, -1]], np.float32)
+    signs = np.kron(butterfly, np.kron(butterfly, butterfly))  # Sylvester's, of order 8
     hadamard = signs.reshape(_BLOCK, 1) * np.kron(signs, signs)
     order = np.arange(_BLOCK).reshape(4, _WORDS_A_LINE).T.ravel()
     rotated = weight.reshape(-1, _BLOCK) @ (hadamard[:, order] / _BLOCK)
