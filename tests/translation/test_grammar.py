@@ -42,6 +42,15 @@ PAIRS = [
     ("de", "zum Amasis *Maler", "zur Amasis *Malerin"),
     ("de", "ein *Kassierer", "eine *Kassiererin"),
     ("de", "ein *Angestellter", "eine *Angestellte"),
+    ("de", "Der scheidende *Vorstandsvorsitzende", "Die scheidende *Vorstandsvorsitzende"),
+    ("de", "mit dem *Abgeordneten", "mit der *Abgeordneten"),
+    ("de", "Der 19-*Jährige", "Die 19-*Jährige"),
+    ("de", "Der *CEO geht.", "Die *CEO geht."),
+    ("de", "mit dem neuen *CEO", "mit der neuen *CEO"),
+    ("de", "zum Head *Trainer", "zur Head *Trainerin"),
+    ("fr", "Le Premier *ministre est arrivé.", "La Première *ministre est arrivée."),
+    ("fr", "Le 19 *ans est parti.", "La 19 *ans est partie."),
+    ("es", "el Primer *Ministro", "la Primera *Ministra"),
     ("de", "Der *Krankenpfleger", "Die *Krankenschwester"),
     ("fr", "Un *skieur italien est tombé.", "Une *skieuse italienne est tombée."),
     ("fr", "le livre du nouveau *directeur", "le livre de la nouvelle *directrice"),
@@ -89,6 +98,8 @@ def test_a_noun_phrase_goes_into_either_gender(language, masculine, feminine):
         ("de", "Sie war einer der besten *Spieler", "Sie war eine der besten Spielerinnen"),
         ("de", "zu einem der *Gründer", "zu einer der Gründerinnen"),
         ("fr", "l'un des meilleurs *joueurs", "l'une des meilleures joueuses"),
+        ("fr", "Les *joueurs sont tous deux partis.", "Les joueuses sont toutes deux parties."),
+        ("fr", "Les *joueurs sont ravis et surpris.", "Les joueuses sont ravies et surprises."),
         ("es", "uno de los *autores", "una de las autoras"),
         ("es", "los *médicos", "las médicas"),
         ("it", "gli *attori", "le attrici"),
@@ -105,6 +116,7 @@ def test_plurals(language, masculine, feminine):
         ("de", "ein *Diäter"),
         ("de", "ein *Chirurgenin"),
         ("de", "ein *Mitglied"),
+        ("de", "Die *Soldaten schrieben"),
         ("fr", "un *skier"),
         ("fr", "une *personne"),
     ],
@@ -176,7 +188,15 @@ def test_an_opening_adjective_agrees_with_her(language, text, expected):
 
 @pytest.mark.parametrize(
     ("language", "text", "expected"),
-    [("fr", "M. Eva *Roy dort.", "Mme Eva Roy dort."), ("de", "Herr *Roy", "Frau Roy"), ("fr", "M. Li et *Roy", None)],
+    [
+        ("fr", "M. Eva *Roy dort.", "Mme Eva Roy dort."),
+        ("de", "Herr *Roy", "Frau Roy"),
+        ("fr", "M. Li et *Roy", None),
+        ("fr", "Le Dr *Roy dort.", "La Dre Roy dort."),
+        ("es", "El Dr. *Roy", "La Dra. Roy"),
+        ("pt", "do senhor *Roy", "da senhora Roy"),
+        ("it", "il signor *Roy", "la signora Roy"),
+    ],
 )
 def test_her_title_is_a_womans(language, text, expected):
     target, index = starred(text)
@@ -191,6 +211,11 @@ def test_a_noun_that_became_several_words_has_one_head(text, head):
     target, index = starred(text)
     assert target[grammar_of("fr").head_of(target, index, np.full(len(target), 0.3))] == head
     assert grammar_of("fr").head_of(target, index, np.eye(len(target))[index]) == index
+
+
+def test_an_age_is_no_head():
+    target, index = starred("le jeune de 19 *ans")
+    assert target[grammar_of("fr").head_of(target, index, np.eye(len(target))[index])] == "jeune"
 
 
 def test_a_second_verb_may_be_said_of_the_woman_too():
@@ -212,9 +237,18 @@ def test_an_ending_gives_a_gender_only_beyond_doubt(noun, expected):
         ("fr", "*Il a été fermé.", "feminine", ["Elle a été fermée."]),
         ("fr", "S'*il est vieux, pars.", "feminine", ["Si elle est vieille, pars."]),
         ("fr", "Si *elle tombe", "masculine", ["S'il tombe"]),
+        (
+            "fr",
+            "*Il est né ici et formé là.",
+            "feminine",
+            ["Elle est née ici et formé là.", "Elle est née ici et formée là."],
+        ),
+        ("fr", "*Il tombe et a été vendu.", "feminine", ["Elle tombe et a été vendu.", "Elle tombe et a été vendue."]),
+        ("fr", "*Il tombe et le lit est vendu.", "feminine", ["Elle tombe et le lit est vendu."]),
         ("fr", "Est-*il ouvert?", "feminine", ["Est-elle ouverte?"]),
         ("fr", "*C'est très vieux.", "feminine", ["Elle est très vieille."]),
         ("fr", "*C'est vrai.", "feminine", None),
+        ("fr", "*Il est question de partir.", "feminine", None),
         ("fr", "*Il faut partir.", "feminine", None),
         ("de", "*Es ist alt.", "masculine", ["Er ist alt."]),
         ("de", "Ich sehe *es.", "masculine", ["Ich sehe ihn."]),

@@ -133,7 +133,22 @@ SHE = "She moved there in 1990. "
         "She studied in Oslo. The city was small. Prices were low. The *artist left.",
         "She studied in Oslo. The city was small. Prices were low. The engineer left.",
         SHE + "John Smith wrote that the *author had found a voice.",
+        "She made three saves. The *19-year-old was named *player of the match.",
+        # Named beside the noun, or called a woman afterwards.
+        "The *judge, Mrs Hale, was strict. The *judge left.",
+        "Our *head of sales, Laura Chen, is leaving.",
+        "The *chair of the finance committee spoke. She was brief.",
+        "The *MP said she would go. The *MP is ill.",
+        "The *accused was silent. She was in shock.",
+        "A *cyclist was hurt. The woman is in hospital. The *cyclist wore no helmet.",
         # These are other people, or none.
+        "I thanked the driver, Anna.",
+        "The judge, Mrs Hale, and the clerk left.",
+        "A doctor came. The woman thanked him.",
+        "A doctor came. The woman paid the doctor.",
+        "The head of the queue moved. She was glad.",
+        "She is patient and very professional, and was accused of nothing.",
+        "She bought a 19-year-old car.",
         SHE + "Okafor thanked the driver.",
         SHE + "The judge sentenced Okafor to five years.",
         SHE + "Okafor hired John Smith as an assistant.",
@@ -150,7 +165,7 @@ SHE = "She moved there in 1990. "
 def test_the_starred_nouns_and_no_others_are_hers(text):
     (facts,) = facts_of(text.replace("*", ""))
     hers = [person.word for person in facts.people if person.kind == "noun" and person.gender == "feminine"]
-    assert hers == [word.lower() for word in re.findall(r"\*(\w+)", text)]
+    assert hers == [word.lower() for word in re.findall(r"\*([\w-]+)", text)]
 
 
 def test_a_surname_takes_the_gender_of_the_sentence_before_and_a_place_does_not():
@@ -159,7 +174,7 @@ def test_a_surname_takes_the_gender_of_the_sentence_before_and_a_place_does_not(
 
 
 def test_an_unlisted_noun_is_left_to_the_target_language():
-    (facts,) = facts_of("She is a glazier. She became head of sales. She signed it as a covenant.")
+    (facts,) = facts_of("She is a glazier. She became head of design. She signed it as a covenant.")
     assert [(person.word, person.kind) for person in facts.people] == [("glazier", "unlisted"), ("head", "unlisted")]
     assert facts.genders == {}
     assert nouns_of("She is a glazier.", readings={"glazier": "masculine"}) == "glazier:m"

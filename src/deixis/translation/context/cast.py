@@ -7,7 +7,7 @@ likeliest one for a pronoun, or a new one.
 from collections import deque
 from collections.abc import Sequence
 
-from deixis.translation.context.english import FIRST_NAMES, WORDS
+from deixis.translation.context.english import FIRST_NAMES, PEOPLE, WORDS
 from deixis.translation.context.mentions import Mention, first_name_gender, is_object, mentions_in
 from deixis.translation.context.people import FIRST_NAME, PRONOUN, STATED, Evidence, Person
 from deixis.translation.context.predicates import is_one_of
@@ -29,6 +29,7 @@ class Cast:
         self._speakers: dict[str, Person] = {}
         self._number = 0  # of the sentence being read
         self._topic = Topic()
+        self._newcomer: Person | None = None  # the last sentence's only person, if a new one: "A cyclist fell"
         self._names: set[str] = set()  # of those who are surely people
 
     def speaker(self, label: str) -> Person:
@@ -71,6 +72,7 @@ class Cast:
                 self._add(people[mention], mention, sentence)
         people = {mention: people[mention] for mention in mentions}
         self._topic.read(sentence, people)
+        self._newcomer = _newcomer_in(sentence, people)
         if any(mention.kind == "name" for mention in people):
             self._names = {name for person in self._people if person.is_certain for name in person.names}
         return people
@@ -82,7 +84,7 @@ class Cast:
         if mention.kind == "name":
             known = self._by_name(mention)
         elif mention.kind == "noun":
-            known = self._by_noun(mention, sentence)
+            known = self._by_noun(mention, sentence) or self._just_introduced(mention, sentence, mentions)
         elif mention.kind == "pronoun":
             known = self._by_pronoun(mention, sentence, mentions, people)
         elif sentence[mention.head] == "they":
@@ -127,6 +129,19 @@ class Cast:
             if is_alike and person.last_seen < self._number and person.can_be(mention.gender):
                 return person
         return None
+
+    def _just_introduced(self, mention: Mention, sentence: Sentence, mentions: Sequence[Mention]) -> Person | None:
+        """For the woman of "A cyclist fell. The woman was hurt", unless the text has had another woman."""
+        if mention.noun not in PEOPLE["plain"] or sentence[mention.start] != "the" or not mention.is_subject:
+            return None
+        person = self._newcomer
+        if not person or person.evidence or person.is_plural != mention.is_plural:
+            return None
+        if any(other.kind == "pronoun" and is_object(sentence, other) for other in mentions):  # "The woman thanked him"
+            return None
+        recent = [other for other in self._people if self._number - other.last_seen <= _REACH]
+        has_rival = any(other.evidence and other.evidence.gender == mention.gender for other in recent)
+        return None if has_rival or any(other.noun in person.nouns for other in mentions) else person
 
     def _by_pronoun(
         self, mention: Mention, sentence: Sentence, mentions: Sequence[Mention], people: dict[Mention, Person]
@@ -193,6 +208,14 @@ class Cast:
         if person in self._people:
             self._people.remove(person)
         self._people.append(person)
+
+
+def _newcomer_in(sentence: Sentence, people: dict[Mention, Person]) -> Person | None:
+    own = [mention for mention in people if mention.is_certain and not mention.describes]
+    if len(own) != 1 or own[0].kind != "noun" or not own[0].is_subject:
+        return None
+    is_new = sentence[own[0].start] in WORDS["indefinite"]
+    return people[own[0]] if is_new else None
 
 
 def _is_other_than_subject(pronoun: Mention, subject: Mention, person: Person, sentence: Sentence) -> bool:

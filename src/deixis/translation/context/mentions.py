@@ -5,6 +5,7 @@
 
 from collections.abc import Container
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal
 
 from deixis.translation.context.dictionary import is_word
@@ -20,7 +21,7 @@ from deixis.translation.context.english import (
     is_plural,
     verb_lemma,
 )
-from deixis.translation.context.person_nouns import is_steerable, may_name_a_person, person_noun
+from deixis.translation.context.person_nouns import AGED, is_steerable, may_name_a_person, person_noun
 from deixis.translation.context.predicates import Predicate, introduces_predicate, link_of
 from deixis.translation.context.readings import GENDERS
 from deixis.translation.context.sentence import Sentence
@@ -35,6 +36,7 @@ _NO_HEADS = {"one", "other", "another", "family", "group", "crowd", "team", "fig
 _OTHER_SURNAMES = PEOPLE["surnames"] | PEOPLE["neutral"] - _NO_HEADS - {"someone", "somebody", "people"}
 _BEFORE_INFINITIVES = WORDS["auxiliaries"] | {"let", "make", "makes", "made", "help", "helped", "see", "saw", "heard"}
 _BEFORE_PREDICATES = WORDS["copulas"] | {"as", ","}
+_LONGEST_ORGANISATION = 3  # words
 _NAME_PARTICLES = ("de", "van", "von", "der", "da", "di", "del", "la", "le", "bin", "al")
 
 
@@ -240,13 +242,15 @@ def _is_noun_as_surname(sentence: Sentence, index: int) -> bool:
 
 def _noun(sentence: Sentence, index: int) -> Mention | None:
     word = sentence[index]
-    if not is_content(word) or word in _NO_HEADS:
-        return None
     noun = person_noun(word)
+    if not (is_content(word) or noun == AGED) or word in _NO_HEADS:
+        return None
     if not noun and not _may_end_phrase(sentence, index):
         return None
     start = sentence.phrase_start(index)
-    if not noun and _acts_as_a_person(sentence, start, index):
+    if noun and _is_adjective(sentence, start, index):
+        return None
+    if not noun and (_acts_as_a_person(sentence, start, index) or _leads_an_organisation(sentence, index)):
         noun = word
     if not (noun or _may_name_a_role(sentence, start, index)) or not _is_head(sentence, start, index):
         return None
@@ -265,9 +269,31 @@ def _noun(sentence: Sentence, index: int) -> Mention | None:
 def _may_end_phrase(sentence: Sentence, index: int) -> bool:
     """A quick test, which most words that are not listed fail."""
     following = sentence[index + 1]
-    if may_name_a_person(sentence[index]):
+    if may_name_a_person(sentence[index]) or _leads_an_organisation(sentence, index):
         return not is_content(following) or is_finite(following) or following.endswith("ing")
     return not is_content(following) and not _BEFORE_PREDICATES.isdisjoint(sentence.words[:index])
+
+
+def _is_adjective(sentence: Sentence, start: int, head: int) -> bool:
+    """As in "she is patient" and "a 19-year-old student". Not so in "he came as expert"."""
+    if person_noun(sentence[head]) == AGED:
+        following = sentence[head + 1]
+        has_clause = is_finite(following) or not is_content(following)
+        return sentence[start] not in DETERMINERS or not has_clause or sentence[head - 1].endswith(",")
+    has_determiner = sentence[start] in DETERMINERS or "'s" in sentence.words[start:head]
+    if sentence[head] not in PEOPLE["also_adjectives"] or has_determiner or sentence.is_capitalised(head):
+        return False
+    link = sentence[sentence.before(start)]
+    return sentence[head] == "accused" or link in WORDS["auxiliaries"] or is_adverb(sentence[head - 1]) or link == "and"
+
+
+def _leads_an_organisation(sentence: Sentence, head: int) -> bool:
+    """As in "the chair of the finance committee". Not so "the head of the queue"."""
+    if sentence[head] not in PEOPLE["heads"] or sentence[head + 1] != "of":
+        return False
+    first = head + 3 if sentence[head + 2] in DETERMINERS else head + 2
+    words = takewhile(is_content, sentence.words[first : first + _LONGEST_ORGANISATION])
+    return sentence[head - 2] != "at" and not PEOPLE["organisations"].isdisjoint(words)
 
 
 def _acts_as_a_person(sentence: Sentence, start: int, head: int) -> bool:
@@ -313,7 +339,7 @@ def _is_head(sentence: Sentence, start: int, index: int) -> bool:
         return False
     if f"{previous} {sentence[index]}" == "in chief":
         return False
-    if person_noun(following) and following not in _NO_HEADS and following != "laureate":
+    if person_noun(following) not in ("", AGED) and following not in _NO_HEADS and following != "laureate":
         return is_plural(following) and sentence[index + 2] in DETERMINERS  # "the teacher guides the class"
     if sentence[index].endswith("ist") and sentence.is_capitalised(index) and sentence.is_capitalised(index + 1):
         return bool(first_name_gender(following)) or not is_word(following, "en")  # not so "the Socialist Party"

@@ -10,6 +10,8 @@ from deixis.translation.context.english import ENGLISH, PEOPLE, singular
 _FIXED = PEOPLE["feminine"] | PEOPLE["masculine"] | PEOPLE["neutral"]
 _LISTED = PEOPLE["roles"] | _FIXED
 _ROLE_ENDING = regex.compile(ENGLISH["role_ending"])
+AGED = "year-old"  # the noun of "the 19-year-old"
+_AGED = regex.compile(r"[\w-]+-year-olds?")
 _SHORTEST_HEAD = 5  # letters. Shorter nouns end other words by chance, as "host" ends "ghost"
 _SHORTEST_MODIFIER = 3
 
@@ -17,6 +19,8 @@ _SHORTEST_MODIFIER = 3
 @lru_cache(1 << 16)
 def person_noun(word: str) -> str:
     """In the singular, and without what hyphens add: "editor" for "co-editors" and "editor-in-chief". Else empty."""
+    if _AGED.fullmatch(word):
+        return AGED
     first_part = regex.split(r"-(?:in-|at-|general|elect)", word)[0]
     for noun in (singular(word), singular(first_part), singular(word.rpartition("-")[2])):
         if noun in _LISTED or (noun not in PEOPLE["things"] and (_ROLE_ENDING.search(noun) or _is_compound(noun))):

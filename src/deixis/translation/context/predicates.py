@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from deixis.translation.context.english import DETERMINERS, WORDS, is_adverb, is_content, is_finite, verb_lemma
+from deixis.translation.context.english import DETERMINERS, WORDS, is_adverb, is_content, is_finite, is_past, verb_lemma
 from deixis.translation.context.person_nouns import person_noun
 from deixis.translation.context.sentence import Sentence
 
@@ -25,6 +25,7 @@ _PASSIVES = ("made", "called", "named", "considered", "appointed", "elected")
 _ASIDES = (",", "(", "—", "–")
 _LISTING = ("and", "or", "but", ",", "/", "as", "to")
 _IN_ADJUNCTS = WORDS["prepositions"] | DETERMINERS | WORDS["unreferable"] | WORDS["dates"] | {",", "years", "until"}
+_NO_COMPLEMENT = WORDS["auxiliaries"] | WORDS["conjunctions"]
 _LONGEST_ADJUNCT = 7
 
 
@@ -138,6 +139,8 @@ class Predicate:
         is_title = following and following.kind == "name" and following.start <= noun.head + 1
         if following and is_title and (following.is_certain or not self.is_introduced):
             return following  # "the writer Isikoff", but not "served as Deputy Rehabilitator"
+        if following and not self.is_introduced and self._is_named_by(following):
+            return following
         if self.is_introduced:
             return self._object() or self._subject() or self._fronted_owner() or self._possessor()
         if self.sentence[self.link] == "/" and self.earlier and self.earlier[-1].head == self.link - 1:
@@ -145,6 +148,22 @@ class Predicate:
         if self.has_verb:
             return None
         return self._named_object() or self._neighbour() or self._listed_owner() or self._fronted_owner()
+
+    def _is_named_by(self, name: Mention) -> bool:
+        """As in "the judge, Mrs Hale, left" and "our head of sales, Eva Roy, left". Not so a list, or a vocative."""
+        sentence = self.sentence
+        noun = self.noun
+        if name.kind != "name" or not name.is_certain or sentence[name.start - 1] != ",":
+            return False
+        between = sentence.words[noun.head + 1 : name.start - 1]
+        is_complement = between[:1] in (["of"], ["for"], ["at"]) and not any(map(is_past, between))
+        if between and not (is_complement and all(word.isalpha() and word not in _NO_COMPLEMENT for word in between)):
+            return False
+        if sentence[name.head + 1] == ",":
+            is_vocative = sentence[name.head + 2] in ("please", "i", "we", "you")
+            is_list = sentence[name.head + 2] in ("and", "or") or sentence.is_capitalised(name.head + 2)
+            return not (is_vocative or is_list or sentence[self.link] == ",")
+        return sentence[name.head + 1] == "." and len(name.names) > 1
 
     def is_stranded(self) -> bool:
         """With no owner: "a stay as a professor". Only a post can lack an article: "since 1990 professor"."""

@@ -18,7 +18,7 @@ from deixis.translation.context.dictionary import is_word
 from deixis.translation.context.english import PEOPLE, WORDS, verb_lemma
 from deixis.translation.context.mentions import Mention, first_name_gender, is_object
 from deixis.translation.context.people import NEARBY, Evidence, Person
-from deixis.translation.context.person_nouns import person_noun
+from deixis.translation.context.person_nouns import AGED, person_noun
 from deixis.translation.context.predicates import is_one_of
 from deixis.translation.context.sentence import Sentence
 
@@ -162,7 +162,7 @@ def _is_epithet(sentence: Sentence, mention: Mention) -> bool:
     if not WORDS["contrasting"].isdisjoint(modifiers):
         return False
     is_listed = mention.noun in PEOPLE["epithets"] or mention.noun.endswith(tuple(PEOPLE["epithet_endings"]))
-    return is_listed or any(map(_gives_age, modifiers))
+    return is_listed or mention.noun == AGED or any(map(_gives_age, modifiers))
 
 
 def _stands_for_a_name(sentence: Sentence, mention: Mention) -> bool:

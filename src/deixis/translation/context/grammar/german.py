@@ -21,6 +21,7 @@ class _Noun(NamedTuple):
     masculine: str  # for a noun that declines as an adjective, both forms are its stem
     feminine: str
     gender: str | None  # as it is written; None for such a noun
+    is_declined: bool = True  # not so "CEO", whose article alone shows a gender
 
 
 class _Determiner(NamedTuple):
@@ -47,7 +48,8 @@ class German(Grammar):
 
     def may_be_noun(self, target: Target, index: int) -> bool:
         is_last_part = not target.is_hyphen(index + 1)
-        return target.is_capitalised(index) and is_last_part and target[index] not in self._determiners
+        is_of_age = target[index].startswith("jährig") and not target.is_capitalised(index + 1)  # a model's misspelling
+        return (target.is_capitalised(index) or is_of_age) and is_last_part and target[index] not in self._determiners
 
     def has_one_gender(self, noun: str) -> bool:
         return self.singular(noun).lower().endswith(tuple(self.words["one_gender"]))
@@ -61,6 +63,8 @@ class German(Grammar):
         """By the longest last part of the word that has both forms."""
         if len(word) > _LONGEST_WORD or self.has_one_gender(word):
             return None
+        if word in self.words["common"]:
+            return _Noun("", word, word, None, is_declined=False)
         word = word.capitalize()
         for cut in range(len(word) - 3):
             noun = self._parse_simple(word[cut:].capitalize())
@@ -145,21 +149,26 @@ class German(Grammar):
             return self._plural_phrase(target, index, noun, gender)
 
         article, adjectives = self._modifiers(target, index)
-        if noun.gender is None:
+        is_adjectival = noun.gender is None and noun.is_declined
+        if is_adjectival:
             adjectives.append(index)
         cases = self._cases(target, article, adjectives, noun.gender or gender)
+        if article is not None and noun.gender is None:
+            cases = self._shown_cases(target, article, adjectives, gender, cases)
         if cases and noun.gender in (gender, None):
             return Rewrite()
+        if article is not None and target[article] == "die" and self._is_plural(target.written(index), noun):
+            return None  # the model has made several of one, and its verb will say so too
         other = MASCULINE if (noun.gender or gender) == FEMININE else FEMININE
         cases = cases or self._cases(target, article, adjectives, other)
         if not cases:  # the words before it are not its own
             article = None
-            adjectives = [index] if noun.gender is None else []
+            adjectives = [index] if is_adjectival else []
             cases = [NOMINATIVE]
 
         versions = []
         for case in cases:
-            edits = {index: self._declined(noun, gender, case, is_plural)}
+            edits = {index: self._declined(noun, gender, case, is_plural)} if noun.is_declined else {}
             declension = "strong"
             if article is not None:
                 determiner = self._determiners[target[article]]
@@ -171,6 +180,19 @@ class German(Grammar):
             if edits not in versions:
                 versions.append(edits)
         return Rewrite(versions[0], [*versions[1:], *self._relative_pronoun(target, index, gender)])
+
+    def _is_plural(self, word: str, noun: _Noun) -> bool:
+        """After "die"."""
+        return noun.gender != FEMININE and word.endswith("en") and not noun.masculine.endswith("en")
+
+    def _shown_cases(
+        self, target: Target, article: int, adjectives: list[int], gender: str, cases: list[int]
+    ) -> list[int]:
+        """For a noun that shows no gender. "Der Vorsitzende" is a man, and "der Vorsitzenden" may be a woman."""
+        if not adjectives:  # "Der CEO" that opens a sentence is its subject
+            return [case for case in cases if case < DATIVE] if target.is_opening(article) else cases
+        endings = self.rules["adjectives"][self._determiners[target[article]].declension][gender]
+        return [case for case in cases if target[adjectives[-1]].endswith(endings[case])]
 
     def _plural_phrase(self, target: Target, index: int, noun: _Noun, gender: str) -> Rewrite:
         """Articles and adjectives show no gender in the plural."""
@@ -242,8 +264,9 @@ class German(Grammar):
         return None, adjectives
 
     def _is_foreign_modifier(self, target: Target, index: int) -> bool:
-        """As in "der Amasis Maler". With no article before it, it is a name: "war Roy Kommandant"."""
-        if not target.is_capitalised(index) or is_word(target.written(index), self.language):
+        """As in "der Amasis Maler" and "zum Head Coach". With no article, it is a name: "war Roy Kommandant"."""
+        is_own = is_word(target.written(index), self.language) and not is_word(target[index], "en")
+        if not target.is_capitalised(index) or is_own:
             return False
         before = index - 2 if target.is_capitalised(index - 1) and not target.is_opening(index - 1) else index - 1
         return target[before] in self._determiners and target[before - 1] != ","

@@ -12,6 +12,7 @@ import regex
 from deixis.translation.context.dictionary import is_word
 from deixis.translation.context.grammar.base import FEMININE, MASCULINE, Edits, Grammar, Rewrite, Target
 
+_OF = ("de", "d'", "di")
 _MOST_BEFORE = 3  # adjectives between a determiner and its noun
 _LEAST_SHARE_OF_HEAD = 0.1
 _FARTHEST_COPULA = 10  # words after its subject
@@ -49,10 +50,12 @@ class Romance(Grammar):
         return target[index].isalpha() and target[index] not in self._function_words and not is_fixed
 
     def head_of(self, target: Target, index: int, shares: np.ndarray) -> int:
-        before = index - 2 if target[index - 1] in ("de", "d'", "di") else index - 1
+        if target[index - 1].isdigit() and target[index - 2] in _OF and self.may_be_noun(target, index - 3):
+            return index - 3  # "le jeune de 19 ans"
+        before = index - 2 if target[index - 1] in _OF else index - 1
         if before < 0 or shares[before] < _LEAST_SHARE_OF_HEAD or not self.may_be_noun(target, before):
             return index
-        if target[before] in self.words.get("before_nouns", ()) and before == index - 1:
+        if target[before] in self.words["before_nouns"] and before == index - 1:
             return index
         is_listed = target[before] in self.words["common"] or any(target[before] in row for row in self._nouns)
         return before if is_listed or self.names_a_role(target[before]) else index
@@ -94,7 +97,8 @@ class Romance(Grammar):
     def _adjective(self, target: Target, index: int, gender: str, is_plural: bool) -> str | None:
         """None if the word is no adjective or participle."""
         word = target[index]
-        if not self.may_be_noun(target, index) or (target.is_capitalised(index) and not target.is_opening(index)):
+        is_name = target.is_capitalised(index) and not target.is_opening(index)
+        if not self.may_be_noun(target, index) or (is_name and word not in self.words["before_nouns"]):
             return None
         if self._invariable.search(word):
             return word
@@ -135,6 +139,8 @@ class Romance(Grammar):
     # Phrases.
 
     def noun_phrase(self, target: Target, index: int, gender: str, is_plural: bool) -> Rewrite | None:
+        if target[index - 1].isdigit() and target[index].endswith(("s", "i")) and not is_plural:  # "le 19 ans"
+            return Rewrite(self._determiner(target, index - 2, gender) or {})
         form = self._noun(target[index], gender, is_plural)
         if form is None:
             return None
@@ -148,9 +154,16 @@ class Romance(Grammar):
         rewrite.add(self._further(target, max(adjectives.edits, default=last) + 1, gender, is_plural))
         return rewrite
 
+    def feminine_title(self, target: Target, name: int) -> Rewrite:
+        """With its article: "la Dre Roy"."""
+        rewrite = super().feminine_title(target, name)
+        if rewrite.edits:
+            rewrite.edits |= self._determiner(target, min(rewrite.edits) - 1, FEMININE) or {}
+        return rewrite
+
     def _further(self, target: Target, index: int, gender: str, is_plural: bool) -> Rewrite:
         """What follows a noun and its own adjectives: a relative clause, or a complement and more adjectives."""
-        if target[index] in ("de", "d'", "di") and self.may_be_noun(target, index + 1):
+        if target[index] in _OF and self.may_be_noun(target, index + 1):
             # In "joueuse de tennis américaine", only a model can tell whose adjective it is.
             edits = self._changed(target, self._adjectives_from(target, index + 2, gender, is_plural, False).edits)
             return Rewrite({}, [edits] if edits else [])
@@ -187,7 +200,8 @@ class Romance(Grammar):
         start = index
         while index < len(target):
             is_joining = target[index] in self.words["and"] and index > start
-            if is_joining or self._is_adverb(target[index]) or target.is_hyphen(index):
+            is_counted = index > start and target[index] in self.rules.get("after_all", ())  # "toutes les deux"
+            if is_joining or is_counted or self._is_adverb(target[index]) or target.is_hyphen(index):
                 index += 1
                 are_certain = are_certain and not is_joining
                 continue
@@ -360,11 +374,27 @@ class Romance(Grammar):
                         self.predicate(target, index, gender, is_plural).edits if pronoun != target[index] else {}
                     )
                     versions.append(agreement | self._pronoun(target, index, pronoun))
+                    if pronoun != target[index] and (later := self._coordinated(target, index, gender, is_plural)):
+                        versions.append(later | versions[-1])
             for row in self.rules["object_pronouns"]:
                 if target[index] in self._pair(row, is_plural):
                     versions.append({index: self._pair(row, is_plural)[column]})
             forms[gender] = [self._changed(target, edits) for edits in versions]
         return forms if any(map(any, forms.values())) else {}
+
+    def _coordinated(self, target: Target, subject: int, gender: str, is_plural: bool) -> Edits:
+        """The later predicates of a subject: "est née à Oslo et formée à Lyon", "a vieilli et a été vendue"."""
+        edits: Edits = {}
+        for index in range(subject + 2, len(target)):
+            if target[index] in self.words["boundaries"] - self.words["and"]:
+                break
+            if not self._shares_subject(target, index):
+                continue
+            if target[index] in self.words["copulas"]:
+                edits |= self._after_copula(target, index, gender, is_plural).edits
+            elif regex.search(self.rules["participles"], target[index].removesuffix("s")) and target[index - 1] != "a":
+                edits |= self._adjectives_from(target, index, gender, is_plural, are_certain=True).edits
+        return self._changed(target, edits)
 
     def _pronoun(self, target: Target, index: int, pronoun: str) -> Edits:
         """With the word before it, if that is spelt by what follows: "s'il", "si elle"."""
