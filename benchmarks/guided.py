@@ -143,9 +143,11 @@ def accuracy(examples, forms):
 
 
 def roles(data):
-    examples = with_features(read_examples(Files(source=data / "roles/dev.jsonl")))
+    examples = read_examples(Files(source=data / "roles/dev.jsonl"))
+    images = [example.get(IMAGE) for example in examples]
+    translator = load("de")
     for to, form_of in (("de", german_form), ("fr", french_form)):
-        before, after = translated(load(to), examples)
+        before, after = before_and_after(translator.for_pair("en", to).translate(sources_of(examples), images=images))
         gained = 0  # translations that gain a word such as "weiblich"
         for example, old, new in zip(examples, before, after, strict=True):
             if form_of(new) != example.extra["form"]:
@@ -251,19 +253,22 @@ def caption_speed(data):
         run([text], images=[examples[-1].get(IMAGE)])
     encoder = translator.backend.context.photos.load_encoder()
 
-    def encode(example):
-        encoder.encode([encoder.prepare(open_picture(example.get(IMAGE)))])
+    def seconds_of(encode):
+        def one(example):
+            encode([encoder.prepare(open_picture(example.get(IMAGE)))])
 
-    one_pass = statistics.median(timed(encode, example) for example in examples[:7])
-    print(f"one pass of the picture encoder: {one_pass:.2f} s")
-    print_header("captions", "mean seconds", "times one pass and the translation", "median", "most", "over 1.3")
+        return statistics.median(timed(one, example) for example in examples[:7])
+
+    passes = {"float32": seconds_of(encoder.encode_exactly), "as it runs": seconds_of(encoder.encode)}
+    print_header("captions", "seconds", "pass", "its seconds", "times it and the translation", "median", "most")
     captions = {"val": examples[:_CAPTIONS], "roles": read_examples(Files(source=data / "roles/dev.jsonl"))[:_CAPTIONS]}
     for name, chosen in captions.items():
         seconds = np.array([timed(run, [example.source], images=[example.get(IMAGE)]) for example in chosen])
-        least = one_pass + np.array([timed(run, [example.source], context="none") for example in chosen])
-        ratios = seconds / least
-        figures = seconds.mean(), seconds.sum() / least.sum(), np.median(ratios), ratios.max()
-        print_row(name, *(f"{figure:.2f}" for figure in figures), f"{(ratios > 1.3).sum()} of {len(chosen)}")
+        plain = np.array([timed(run, [example.source], context="none") for example in chosen])
+        for kind, one_pass in passes.items():
+            least = one_pass + plain
+            figures = one_pass, seconds.sum() / least.sum(), np.median(seconds / least), max(seconds / least)
+            print_row(name, f"{seconds.mean():.2f}", kind, *(f"{figure:.2f}" for figure in figures))
 
 
 if __name__ == "__main__":

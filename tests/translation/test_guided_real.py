@@ -3,7 +3,9 @@
 import json
 from collections import Counter
 
+import numpy as np
 import pytest
+import torch
 from matplotlib import cbook
 from PIL import Image
 from toys import write
@@ -12,7 +14,8 @@ from deixis import Translator
 from deixis.core.hub import NotFetched
 from deixis.formats import open_document
 from deixis.formats.base import Settings
-from deixis.perception.image_text import ImageTextModel
+from deixis.perception.image_text import DEFAULT_IMAGE_TEXT_MODEL, ImageTextModel
+from deixis.perception.views import View
 from deixis.perception.vision_models import HuggingFaceEncoder
 from deixis.translation.job import Job
 from deixis.translation.options import TranslateOptions
@@ -64,6 +67,26 @@ def test_a_photo_is_encoded_once_and_only_for_a_question(german, monkeypatch, tm
     french = german.for_pair("en", "fr").translate(["The singer is smiling.", "The driver waves."], images=[photo] * 2)
     assert french[0].text.startswith("La chanteuse")
     assert passes == {HuggingFaceEncoder: 1}
+
+
+def test_a_rough_encoder_is_near_the_exact_one_and_can_still_be_exact(german):
+    encoder = HuggingFaceEncoder(DEFAULT_IMAGE_TEXT_MODEL, [View()], torch.device("cpu"), "int8", rough=True)
+    if not encoder.is_rough:
+        pytest.skip("there are no kernels")
+    pixels = [encoder.prepare(Image.open(PORTRAIT))]
+    exact = german.backend.context.photos.load_encoder().encode(pixels)[0]
+    assert 1e-3 < np.linalg.norm(encoder.encode(pixels)[0] - exact) / np.linalg.norm(exact) < 0.1
+    np.testing.assert_allclose(encoder.encode_exactly(pixels)[0], exact, atol=1e-2)
+
+
+def test_a_close_call_is_decided_by_the_exact_encoder(german, monkeypatch):
+    encoder = german.backend.context.photos.load_encoder()
+    (features,) = encoder.encode([encoder.prepare(Image.open(PORTRAIT))])
+    monkeypatch.setattr(encoder, "is_rough", True)
+    monkeypatch.setattr("deixis.translation.backends.native.steering.looks._CLOSE", 100)
+    monkeypatch.setattr(encoder, "encode_exactly", lambda _: [-features])
+    monkeypatch.setattr(german.backend.context.photos, "remembered", lambda _key, work: work())
+    assert german.translate(["The driver waves."], images=[PORTRAIT])[0].readings[0].reading == "masculine"
 
 
 def test_a_new_sense_does_not_undo_the_form_of_a_person(german):

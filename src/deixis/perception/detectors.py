@@ -8,6 +8,7 @@ import csv
 import json
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +23,8 @@ from deixis.core.example import Region
 from deixis.core.hardware import dtype_for
 from deixis.core.hub import fetch_model
 from deixis.corpus.lines import read_lines
-from deixis.perception.vision_models import image_processor, loading, quiet_transformers
+from deixis.layers.packed import pack_layers
+from deixis.perception.vision_models import image_processor, int8_packer, loading, quiet_transformers
 
 OPEN_DETECTOR = "google/owlvit-base-patch32"
 FIXED_DETECTOR = "facebook/detr-resnet-50"
@@ -32,6 +34,7 @@ _FILES = ["*processor_config.json", "tokenizer*.json", "vocab.json", "merges.txt
 _CLASS_ID = re.compile(r'(?:^|[,; ])"?/[mgMG]/\w+"?[,; ]*')
 _RESNET_DEPTHS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 _LABELS_AT_ONCE = 256
+_ROUGH_SCALE = 2 / 3  # of the side that the detector was trained on
 _MAX_OVERLAP = 0.5  # boxes that overlap by more are one
 _MIN_SCORE_FIXED = 0.5
 _MIN_SCORE_OPEN = 0.1
@@ -129,7 +132,10 @@ class EncodedPicture(NamedTuple):
 
 
 class OpenDetector:
-    def __init__(self, name: str, folder: Path, labels: Sequence[str], device: torch.device, precision: str) -> None:
+    def __init__(
+        self, name: str, folder: Path, labels: Sequence[str], device: torch.device, precision: str, rough: bool = False
+    ) -> None:
+        """A `rough` one sees a smaller picture, in int8. It finds large things in a fifth of the time."""
         transformers = quiet_transformers()
         with loading(name, "a detector", OPEN_DETECTOR):
             self.processor = image_processor(folder)
@@ -139,6 +145,13 @@ class OpenDetector:
         self.body = getattr(model, model.config.model_type)
         for head in (model.box_head, model.class_head):  # bfloat16 would move an edge by whole pixels
             head.float()
+        vision = model.config.vision_config
+        self._side = None
+        if rough:
+            self._side = round(_ROUGH_SCALE * vision.image_size / vision.patch_size) * vision.patch_size
+            if packer := int8_packer(precision, self.body.dtype, device):
+                pack_layers(self.body.vision_model, make=packer)
+        self._query_for = cache(lambda label: self._queries([label]))
         self.labels = labels
         self._label_queries = self._queries(labels) if labels else None
 
@@ -161,13 +174,15 @@ class OpenDetector:
 
     @torch.inference_mode()
     def look(self, picture: Image.Image) -> EncodedPicture:
-        pixels = self.processor(images=picture, return_tensors="pt")["pixel_values"]
-        grid = self.model.image_embedder(pixels.to(self.model.device, self.body.dtype))[0].float()
+        is_resized = self._side is not None
+        size = {"size": {"height": self._side, "width": self._side}} if is_resized else {}
+        pixels = self.processor(images=picture, return_tensors="pt", **size)["pixel_values"]
+        grid = self.model.image_embedder(pixels.to(self.model.device, self.body.dtype), is_resized)[0].float()
         patches = grid.flatten(1, 2)
         scale = [1.0, 1.0]
         if self.model.config.model_type == "owlv2":  # it pads to a square, at the right and the bottom
             scale = [max(picture.size) / side for side in picture.size]
-        return EncodedPicture(patches, _corners(self.model.box_predictor(patches, grid)[0], scale))
+        return EncodedPicture(patches, _corners(self.model.box_predictor(patches, grid, is_resized)[0], scale))
 
     @torch.inference_mode()
     def _scores(self, picture: EncodedPicture, queries: Tensor | None) -> np.ndarray:
@@ -192,7 +207,7 @@ class OpenDetector:
 
     def most_prominent(self, picture: EncodedPicture, label: str, count: int) -> list[tuple[float, ...]]:
         """Up to `count` boxes of different things of one kind, by their confidence and their size."""
-        confidence = self._scores(picture, self._queries([label]))[:, 0]
+        confidence = self._scores(picture, self._query_for(label))[:, 0]
         sizes = area(picture.boxes)
         prominence = np.where(confidence >= _MIN_SCORE_OPEN / 2, confidence * np.sqrt(sizes), 0)
         boxes: list[tuple[float, ...]] = []
@@ -206,12 +221,14 @@ class OpenDetector:
 Detector = FixedDetector | OpenDetector
 
 
-def load_detector(name: str, labels: Sequence[str], device: torch.device, precision: str = "auto") -> Detector:
+def load_detector(
+    name: str, labels: Sequence[str], device: torch.device, precision: str = "auto", rough: bool = False
+) -> Detector:
     folder = fetch_model(name, _FILES)
     with loading(name, "a detector", OPEN_DETECTOR):
         model_type = json.loads((folder / "config.json").read_bytes()).get("model_type")
     if model_type in ("owlvit", "owlv2"):
-        return OpenDetector(name, folder, labels, device, precision)
+        return OpenDetector(name, folder, labels, device, precision, rough)
     if labels:
         raise DeixisError(f"{name} has its own labels. Leave out --labels, or use --detector {OPEN_DETECTOR}.")
     return FixedDetector(name, folder, device, precision)

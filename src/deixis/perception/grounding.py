@@ -49,12 +49,12 @@ def detector_name(settings: ReaderSettings) -> str:
     return FIXED_DETECTOR
 
 
-def shared_detector(settings: ReaderSettings) -> Detector:
+def shared_detector(settings: ReaderSettings, rough: bool = False) -> Detector:
     """A detector that stays loaded for later calls."""
     name = detector_name(settings)
     detector = settings.loaded(
-        ("detector", name, settings.labels),
-        lambda: load_detector(name, settings.labels, settings.device, settings.precision),
+        ("detector", name, settings.labels, rough),
+        lambda: load_detector(name, settings.labels, settings.device, settings.precision, rough),
     )
     if isinstance(detector, OpenDetector) and not (settings.labels or settings.is_english):
         raise DeixisError(f"{name} can be asked only English phrases. Pass --labels, or --detector {FIXED_DETECTOR}.")

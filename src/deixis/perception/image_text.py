@@ -16,15 +16,12 @@ from torch.nn import functional as F
 from deixis.core.errors import DeixisError
 from deixis.core.hardware import dtype_for, parallel_map
 from deixis.core.hub import fetch_model
-from deixis.layers.kernels.library import library
-from deixis.layers.kernels.linear import CompiledLinear
-from deixis.layers.packed import Packer, pack_layers, packed
-from deixis.perception.vision_models import loading, quiet_transformers
+from deixis.layers.packed import pack_layers, packed
+from deixis.perception.vision_models import int8_packer, loading, quiet_transformers
 
 DEFAULT_IMAGE_TEXT_MODEL = "google/siglip2-base-patch16-224"
 _BATCH_SIZE = 4
 _TEXTS_KEPT = 20_000
-_WORTH_QUANTISING = 1 << 17  # weights
 _FILES = ["tokenizer*.json", "spiece.model", "vocab.json", "merges.txt"]
 _USUAL_WIDTH = 768  # which the configs of SigLIP and CLIP leave out
 
@@ -39,19 +36,6 @@ def picture_width(name: str) -> int:
     if not {"text_config", "vision_config"} <= config.keys():
         raise _reads_no_text(name)
     return config["vision_config"].get("hidden_size", _USUAL_WIDTH)
-
-
-def _packer(precision: str, dtype: torch.dtype, device: torch.device) -> Packer:
-    """int8 halves a text's time. It moves SigLIP 2's logits by about 0.08, where a choice hangs on 2."""
-    may_quantise = precision in ("auto", "int8") and dtype == torch.float32 and device.type == "cpu"
-    kernels = library() if may_quantise else None
-
-    def quantised(weight: torch.Tensor, bias: torch.Tensor | None) -> torch.nn.Module | None:
-        if kernels is None or weight.numel() < _WORTH_QUANTISING:
-            return packed(weight, bias)
-        return CompiledLinear(kernels, weight, bias, int8=True)
-
-    return quantised
 
 
 def _reads_no_text(name: str) -> DeixisError:
@@ -77,7 +61,8 @@ class ImageTextModel:
         self.text_projection = getattr(model, "text_projection", torch.nn.Identity()).float()
         self.text_model = model.text_model.to(device)
         dtype = dtype_for(self.text_model.parameters(), precision, device)
-        packer = _packer(precision, dtype, device)
+        # int8 halves a text's time. It moves SigLIP 2's logits by about 0.08, where a choice hangs on 2.
+        packer = int8_packer(precision, dtype, device) or packed
         # The table of embeddings is most of the model. Left as it is, only the rows in use are ever read from disk.
         for part in self.text_model.children():
             if part is not self.text_model.embeddings:

@@ -17,9 +17,9 @@ import numpy as np
 from deixis.core.report import progress
 
 if TYPE_CHECKING:
-    from deixis.perception.encoders import PictureEncoder
     from deixis.perception.extract import NamedPicture
     from deixis.perception.settings import ReaderSettings
+    from deixis.perception.vision_models import HuggingFaceEncoder
 
 Value = TypeVar("Value")
 _KEPT = 20_000  # vectors of 1.5 kB, and lists of boxes
@@ -45,7 +45,7 @@ class DeferredFeatures:
 class Photos:
     """What one encoder has made of photos."""
 
-    load_encoder: Callable[[], PictureEncoder]
+    load_encoder: Callable[[], HuggingFaceEncoder]
     settings: ReaderSettings
     _known: OrderedDict[Hashable, Any] = field(default_factory=OrderedDict)
 

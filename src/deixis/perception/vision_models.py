@@ -19,10 +19,13 @@ from torch import Tensor, nn
 from deixis.core.errors import DeixisError, import_extra, suggest
 from deixis.core.hardware import dtype_for
 from deixis.core.hub import fetch_model
-from deixis.layers.packed import fold_batch_norms, pack_layers, packing_pays_for_many_rows
+from deixis.layers.kernels.library import library
+from deixis.layers.kernels.linear import CompiledLinear
+from deixis.layers.packed import Packer, fold_batch_norms, pack_layers, packing_pays_for_many_rows
 from deixis.perception.views import View
 
 Pixels = dict[str, Tensor]
+_WORTH_QUANTISING = 1 << 17  # weights
 
 
 def quiet_transformers() -> Any:
@@ -50,12 +53,41 @@ def image_processor(folder: Path) -> Any:
     return processors.AutoImageProcessor.from_pretrained(folder, backend="pil")
 
 
+def int8_packer(precision: str, dtype: torch.dtype, device: torch.device) -> Packer | None:
+    """For `pack_layers`. None where another precision is asked for or is faster, or there are no kernels."""
+    may_quantise = precision in ("auto", "int8") and dtype == torch.float32 and device.type == "cpu"
+    kernels = library() if may_quantise else None
+    if kernels is None:
+        return None
+
+    def quantised(weight: Tensor, bias: Tensor | None) -> nn.Module | None:
+        return CompiledLinear(kernels, weight, bias, int8=True) if weight.numel() >= _WORTH_QUANTISING else None
+
+    return quantised
+
+
 class _Done(Exception):
     """Every layer that is wanted has run."""
 
 
+class _SwitchedLinear(nn.Module):
+    """In int8, unless the pass that is running asks for the exact product."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, quantised: nn.Module, running: threading.local) -> None:
+        super().__init__()
+        self.exact = partial(nn.functional.linear, weight=weight, bias=bias)
+        self.quantised = quantised
+        self.running = running
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.exact(x) if self.running.is_exact else self.quantised(x)
+
+
 class HuggingFaceEncoder:
-    def __init__(self, name: str, views: Sequence[View], device: torch.device, precision: str) -> None:
+    def __init__(
+        self, name: str, views: Sequence[View], device: torch.device, precision: str, rough: bool = False
+    ) -> None:
+        """Features that are stored or trained on are exact. A `rough` encoder is in int8, where that is faster."""
         self.name = name
         self.views = views
         self.device = device
@@ -65,11 +97,19 @@ class HuggingFaceEncoder:
         layers = self._hooked_layers()
         fold_batch_norms(self.model.eval(), keep=list(layers.values()))
         self.model.to(device, self.dtype, memory_format=torch.channels_last)
-        if packing_pays_for_many_rows(self.dtype):
-            pack_layers(self.model, keep=list(layers.values()))
         self._running = threading.local()  # several batches run side by side
+        packer = int8_packer(precision, self.dtype, device) if rough else None
+        self.is_rough = packer is not None
+        if packer:
+            pack_layers(self.model, keep=list(layers.values()), make=partial(self._switched, packer))
+        elif packing_pays_for_many_rows(self.dtype):
+            pack_layers(self.model, keep=list(layers.values()))
         for layer, module in layers.items():
             module.register_forward_hook(partial(self._keep, layer))
+
+    def _switched(self, packer: Packer, weight: Tensor, bias: Tensor | None) -> nn.Module | None:
+        quantised = packer(weight, bias)
+        return _SwitchedLinear(weight, bias, quantised, self._running) if quantised else None
 
     def _load(self, classifies: bool) -> None:
         """`body` is the vision model alone. `model` is what runs: the body, or the classifier round it."""
@@ -122,18 +162,26 @@ class HuggingFaceEncoder:
         coordinates = ((seen - black) / (white - black).clamp(min=1e-6)).clamp(0, 1)[:2]  # [x or y, rows, columns]
         return [*coordinates.amin((1, 2)).tolist(), *coordinates.amax((1, 2)).tolist()]
 
-    @torch.inference_mode()
     def encode(self, prepared: Sequence[Pixels]) -> list[np.ndarray]:
+        return self._encode(prepared, is_exact=False)
+
+    def encode_exactly(self, prepared: Sequence[Pixels]) -> list[np.ndarray]:
+        """Even if the encoder `is_rough`."""
+        return self._encode(prepared, is_exact=True)
+
+    @torch.inference_mode()
+    def _encode(self, prepared: Sequence[Pixels], is_exact: bool) -> list[np.ndarray]:
         if len({pixels["pixel_values"].shape for pixels in prepared}) > 1:  # an encoder that keeps aspect ratios
             if any(view.form == "grid" for view in self.views):
                 raise DeixisError(f"{self.name} gives grids of many sizes. Name an encoder with one input size.")
-            singly = [self.encode([pixels]) for pixels in prepared]
+            singly = [self._encode([pixels], is_exact) for pixels in prepared]
             return [np.concatenate(rows) for rows in zip(*singly, strict=True)]
         inputs = {}
         for key in prepared[0]:
             inputs[key] = torch.cat([pixels[key] for pixels in prepared]).to(self.device)
         inputs["pixel_values"] = inputs["pixel_values"].to(self.dtype)
         self._running.outputs = {}
+        self._running.is_exact = is_exact
         model_output = None
         with suppress(_Done):
             model_output = self.model(**inputs)

@@ -94,11 +94,13 @@ class ContextReader:
     @property
     def photos(self) -> Photos:
         """Those that guide. All the target languages share them."""
-        from deixis.perception.encoders import shared_encoder
+        from deixis.perception.vision_models import HuggingFaceEncoder
 
         settings = self.settings
-        load_encoder = partial(shared_encoder, self._matcher_name, View(), settings)
-        return settings.loaded(("photos", self._matcher_name), lambda: Photos(load_encoder, settings))
+        name = self._matcher_name
+        make = partial(HuggingFaceEncoder, name, [View()], settings.device, settings.precision, rough=True)
+        load_encoder = partial(settings.loaded, ("rough picture encoder", name), make)
+        return settings.loaded(("photos", name), lambda: Photos(load_encoder, settings))
 
     def encoder(self, info: StreamInfo) -> PictureEncoder:
         return picture_encoder(info, self.settings)
@@ -141,7 +143,10 @@ class ContextReader:
             info = self.picture_stream(mode)
             if info is None:
                 return self._unavailable
-            self.encoder(info)
+            if self.info.mode(mode) == "guided":
+                self.photos.load_encoder()
+            else:
+                self.encoder(info)
         except DeixisError as error:
             return str(error)
         return ""

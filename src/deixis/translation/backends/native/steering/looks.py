@@ -17,6 +17,7 @@ from deixis.core.errors import DeixisError
 from deixis.core.example import IMAGE, Example
 from deixis.core.notices import notify
 from deixis.corpus.regions import grounding_of
+from deixis.perception.photos import DeferredFeatures
 from deixis.streams import STREAMS
 from deixis.translation.backends.native.features import ContextReader
 from deixis.translation.backends.native.steering.tagger import Word
@@ -36,6 +37,8 @@ Box = tuple[float, ...]  # x1, y1, x2, y2, in fractions of the picture
 _NOBODY = 2.5  # logits by which a picture may fit "an animal" or "an object" better than a person, and still show one
 _MARGIN = 0.1  # round a region, as a share of its size
 _MOST_PEOPLE = 4
+_WHOLE: Box = (0, 0, 1, 1)
+_CLOSE = 0.4  # logits between the genders. int8 moved them by 0.07 on average in 66 photos, and by 0.31 at most
 _STATING = {"he", "him", "his", "himself", "she", "her", "hers", "herself"}
 
 
@@ -85,13 +88,33 @@ class Looks:
                 box, features = regions[number]
                 evidence = f"the region {', '.join(f'{edge:.2f}' for edge in box)} of the picture"
             elif number == 0 and not any(person.gender for person in firsts):
+                box = _WHOLE
                 features = example.features[IMAGE]
                 evidence = "the whole picture"
             else:
                 continue
+            features = self._exact_if_close(example, box, features)
             for index in mentions:
                 people[index] = self._as_seen(people[index], features, evidence)
         return people
+
+    def _exact_if_close(self, example: Example, box: Box, features: np.ndarray) -> np.ndarray:
+        """Photos are encoded in int8, which must not decide a close call."""
+        feminine, masculine, _ = gender_fits(features, self.context.matcher)
+        source = example.get(IMAGE)
+        is_given = box == _WHOLE and not isinstance(features, DeferredFeatures)
+        if abs(feminine - masculine) > _CLOSE or is_given or source is None or example.picture_is_missing:
+            return features
+        from deixis.perception.pictures import open_picture
+
+        encoder = self.context.photos.load_encoder()
+        if not encoder.is_rough:
+            return features
+
+        def encode() -> np.ndarray:
+            return encoder.encode_exactly([encoder.prepare(_cropped(open_picture(source), box))])[0][0]
+
+        return self.context.photos.remembered((STREAMS[IMAGE].identity(example), box, "exact"), encode)
 
     def _as_seen(self, person: PersonFact, features: np.ndarray, evidence: str) -> PersonFact:
         feminine, masculine, nobody = gender_fits(features, self.context.matcher)
@@ -137,7 +160,7 @@ class Looks:
         if not self._has_detector:
             return None
         try:
-            detector = shared_detector(self.context.settings)
+            detector = shared_detector(self.context.settings, rough=True)
         except DeixisError as error:
             notify("unused_context", f"Telling the people in a picture apart needs a detector. {error}")
             self._has_detector = False
@@ -145,13 +168,17 @@ class Looks:
         return detector if isinstance(detector, OpenDetector) else None
 
     def _features(self, picture: Image, box: Box) -> np.ndarray:
-        corners = np.reshape(box, (2, 2))
-        margin = _MARGIN * (corners[1] - corners[0])
-        left, top = np.floor((corners[0] - margin).clip(0) * picture.size).tolist()
-        right, bottom = np.ceil((corners[1] + margin).clip(max=1) * picture.size).tolist()
         encoder = self.context.photos.load_encoder()
-        (features,) = encoder.encode([encoder.prepare(picture.crop((left, top, right, bottom)))])
+        (features,) = encoder.encode([encoder.prepare(_cropped(picture, box))])
         return features[0]
+
+
+def _cropped(picture: Image, box: Box) -> Image:
+    corners = np.reshape(box, (2, 2))
+    margin = _MARGIN * (corners[1] - corners[0])
+    left, top = np.floor((corners[0] - margin).clip(0) * picture.size).tolist()
+    right, bottom = np.ceil((corners[1] + margin).clip(max=1) * picture.size).tolist()
+    return picture.crop((left, top, right, bottom))
 
 
 def _is_open(person: PersonFact, facts: Facts) -> bool:
