@@ -283,8 +283,10 @@ def _is_adjective(sentence: Sentence, start: int, head: int) -> bool:
     has_determiner = sentence[start] in DETERMINERS or "'s" in sentence.words[start:head]
     if sentence[head] not in PEOPLE["also_adjectives"] or has_determiner or sentence.is_capitalised(head):
         return False
-    link = sentence[sentence.before(start)]
-    return sentence[head] == "accused" or link in WORDS["auxiliaries"] or is_adverb(sentence[head - 1]) or link == "and"
+    link = sentence.before(start)
+    if sentence[link] == "and":  # "kind and patient", but "an author and intellectual"
+        return not person_noun(sentence[link - 1])
+    return sentence[head] == "accused" or sentence[link] in WORDS["auxiliaries"] or is_adverb(sentence[head - 1])
 
 
 def _leads_an_organisation(sentence: Sentence, head: int) -> bool:

@@ -25,6 +25,7 @@ _PASSIVES = ("made", "called", "named", "considered", "appointed", "elected")
 _ASIDES = (",", "(", "—", "–")
 _LISTING = ("and", "or", "but", ",", "/", "as", "to")
 _IN_ADJUNCTS = WORDS["prepositions"] | DETERMINERS | WORDS["unreferable"] | WORDS["dates"] | {",", "years", "until"}
+_FINITE_COPULAS = ("is", "was", "are", "were", "has", "had", "became", "becomes", "remains", "remained")
 _NO_COMPLEMENT = WORDS["auxiliaries"] | WORDS["conjunctions"]
 _LONGEST_ADJUNCT = 7
 
@@ -153,7 +154,8 @@ class Predicate:
         """As in "the judge, Mrs Hale, left" and "our head of sales, Eva Roy, left". Not so a list, or a vocative."""
         sentence = self.sentence
         noun = self.noun
-        if name.kind != "name" or not name.is_certain or sentence[name.start - 1] != ",":
+        is_full = len(name.names) > 1
+        if name.kind != "name" or not (name.is_certain or is_full) or sentence[name.start - 1] != ",":
             return False
         between = sentence.words[noun.head + 1 : name.start - 1]
         is_complement = between[:1] in (["of"], ["for"], ["at"]) and not any(map(is_past, between))
@@ -163,7 +165,9 @@ class Predicate:
             is_vocative = sentence[name.head + 2] in ("please", "i", "we", "you")
             is_list = sentence[name.head + 2] in ("and", "or") or sentence.is_capitalised(name.head + 2)
             return not (is_vocative or is_list or sentence[self.link] == ",")
-        return sentence[name.head + 1] == "." and len(name.names) > 1
+        if name.is_subject:  # the second comma is missing
+            return is_full and sentence[self.link] in ("", "and")
+        return is_full and name.is_certain and sentence[name.head + 1] == "."
 
     def is_stranded(self) -> bool:
         """With no owner: "a stay as a professor". Only a post can lack an article: "since 1990 professor"."""
@@ -237,11 +241,35 @@ class Predicate:
         verb = self._verb()
         if sentence[sentence.before(verb)] in _NO_SUBJECTS and sentence[self.link] not in ("as", "of"):
             return None
+        if sentence[sentence.before(verb)] == "who" and (antecedent := self._antecedent(sentence.before(verb))):
+            return antecedent
         subjects = self._subjects()
         if sentence[verb - 1] == ",":  # not the subject of an aside: "among them, his wife says, was an officer"
             subjects = [other for other in subjects if not _opens_aside(sentence, other)]
         certain = [other for other in subjects if other.is_certain or is_finite(sentence[sentence.after(other.head)])]
-        return (certain or subjects)[-1] if subjects else None
+        subject = (certain or subjects)[-1] if subjects else None
+        return subject if subject and self._is_in_clause_of(subject, verb) else None
+
+    def _antecedent(self, who: int) -> Mention | None:
+        """The mention just before: "a man who", "Perry - who"."""
+        end = who - 1
+        while self.sentence[end] in (*_ASIDES, "-"):
+            end -= 1
+        last = next((other for other in self.earlier if other.head == end), None)
+        is_place = last and not last.is_certain and self.sentence.is_prepositional(last.start)
+        return None if is_place else last
+
+    def _is_in_clause_of(self, subject: Mention, verb: int) -> bool:
+        """Not so in "I grew up there, and the cook was my aunt", where the copula has a subject of its own."""
+        sentence = self.sentence
+        if subject.kind in ("speaker", "listener") and "who" in sentence.words[subject.head : verb]:
+            return False
+        own_verb = sentence.after(subject.head)
+        has_had_a_verb = own_verb < verb and (subject.kind not in ("name", "noun") or is_finite(sentence[own_verb]))
+        before = sentence[sentence.before(verb)]
+        is_joined = not before.isalpha() or before in WORDS["conjunctions"]
+        is_joined |= before in WORDS["unreferable"] and "and" in sentence.words[verb - 4 : verb]  # "and that year was"
+        return is_joined or not has_had_a_verb or sentence[verb] not in _FINITE_COPULAS
 
     def _fronted_owner(self) -> Mention | None:
         """As in "A gifted athlete, Heaney won" and "Having been a nurse, she knew"."""
