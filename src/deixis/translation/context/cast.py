@@ -19,6 +19,7 @@ _ALIASES = 12  # for each
 _REACH = 2  # sentences, over which a pronoun can give a person a gender
 _CLAUSE = 5  # words from a subject, within which an object is someone else
 _LEAST_SALIENCE = -6.0
+_THIRD_PERSON = ("name", "noun", "pronoun")
 
 
 class Cast:
@@ -148,7 +149,8 @@ class Cast:
     ) -> Person | None:
         subjects = [other for other in people if other.is_subject and other.head < mention.head]
         subject = people[subjects[-1]] if subjects else None
-        if sentence[mention.head].endswith("self") and subject and subject.can_be(mention.gender):
+        is_reflexive = sentence[mention.head].endswith("self") and subjects and subjects[-1].kind in _THIRD_PERSON
+        if is_reflexive and subject and subject.can_be(mention.gender):
             return subject
         has_both_genders = len({other.gender for other in mentions if other.kind == "pronoun"}) > 1
         # In "Roy was his secretary" it is not Roy's.

@@ -91,6 +91,8 @@ def _link(sentence: Sentence, mention: Mention, earlier: list[Mention], later: l
             return
         described = predicate.owner()
         mention.is_stranded = not described and predicate.is_stranded()
+        if described and mention.gender and not predicate.is_asserted_of(described.root):
+            return
     if described and described.root is not mention:
         mention.describes = described
         described.is_certain |= mention.is_certain and described.kind == "name"

@@ -26,6 +26,7 @@ _ASIDES = (",", "(", "—", "–")
 _LISTING = ("and", "or", "but", ",", "/", "as", "to")
 _IN_ADJUNCTS = WORDS["prepositions"] | DETERMINERS | WORDS["unreferable"] | WORDS["dates"] | {",", "years", "until"}
 _FINITE_COPULAS = ("is", "was", "are", "were", "has", "had", "became", "becomes", "remains", "remained")
+_DENIALS = frozenset(("not", "n't", "never"))
 _NO_COMPLEMENT = WORDS["auxiliaries"] | WORDS["conjunctions"]
 _LONGEST_ADJUNCT = 7
 
@@ -168,6 +169,19 @@ class Predicate:
         if name.is_subject:  # the second comma is missing
             return is_full and sentence[self.link] in ("", "and")
         return is_full and name.is_certain and sentence[name.head + 1] == "."
+
+    def is_asserted_of(self, owner: Mention) -> bool:
+        """Not so in "I am not my father", "I dressed as a boy", "I was like, man, ..." and "you could be king"."""
+        sentence = self.sentence
+        noun = self.noun
+        is_denied = not _DENIALS.isdisjoint(sentence.words[max(self._verb(), 0) : noun.start])
+        is_pretended = sentence[self.link] == "as" and verb_lemma(sentence[self.link - 1]) in WORDS["pretending"]
+        is_exclaimed = (
+            owner.kind == "speaker" and sentence[noun.head - 1] == "," and sentence[noun.head + 1] in (",", "!")
+        )
+        is_of_anyone = owner.kind == "listener" and sentence[self.link] not in ("are", "'re", "were", "you")
+        is_supposed = sentence[owner.start - 1] == "if"
+        return not (is_denied or is_pretended or is_exclaimed or is_of_anyone or is_supposed)
 
     def is_stranded(self) -> bool:
         """With no owner: "a stay as a professor". Only a post can lack an article: "since 1990 professor"."""
