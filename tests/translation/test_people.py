@@ -159,6 +159,7 @@ SHE = "She moved there in 1990. "
         "I was like, girl, stop it. I am a lawyer.",
         "I hate a system that helps the *boss to enrich herself. I am a lawyer.",
         "If I were a girl, I would go. I am a lawyer.",
+        "The card reader is broken. She is angry.",
         "You could be queen. You are a lawyer.",
         SHE + "The mayor, Peter Lölfing seemed pleased.",
         "Now Highsmith is well known. She wrote much.",

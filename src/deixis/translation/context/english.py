@@ -26,6 +26,7 @@ FUNCTION_WORDS = DETERMINERS.union(
 )
 WORD = regex.compile(r"(?<![\w&])\p{L}++(?:-\p{L}++)*+(?!\w)")
 POINTING = regex.compile(rf"\b(?:{'|'.join(ENGLISH['pointing'].split())})\b", regex.IGNORECASE)
+DEVICE = regex.compile("|".join(ENGLISH["devices"]))
 SET_PHRASE = regex.compile(rf"\b(?:{'|'.join(ENGLISH['set_phrases'])})\b", regex.IGNORECASE)
 
 _TOKEN = regex.compile(r"(?i)\w+?(?=n['’]t\b)|n['’]t\b|['’](?:s|m|re|ve|ll|d)\b|\w++(?:-\w++)*+|\S")

@@ -11,6 +11,7 @@ from typing import Literal
 from deixis.translation.context.dictionary import is_word
 from deixis.translation.context.english import (
     DETERMINERS,
+    DEVICE,
     FIRST_NAMES,
     PEOPLE,
     WORDS,
@@ -250,7 +251,7 @@ def _noun(sentence: Sentence, index: int) -> Mention | None:
     if not noun and not _may_end_phrase(sentence, index):
         return None
     start = sentence.phrase_start(index)
-    if noun and _is_adjective(sentence, start, index):
+    if noun and (_is_adjective(sentence, start, index) or DEVICE.fullmatch(f"{sentence[index - 1]} {noun}")):
         return None
     if not noun and (_acts_as_a_person(sentence, start, index) or _leads_an_organisation(sentence, index)):
         noun = word

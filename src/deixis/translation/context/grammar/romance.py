@@ -50,7 +50,7 @@ class Romance(Grammar):
         return target[index].isalpha() and target[index] not in self._function_words and not is_fixed
 
     def head_of(self, target: Target, index: int, shares: np.ndarray) -> int:
-        if target[index - 1].isdigit() and target[index - 2] in _OF and self.may_be_noun(target, index - 3):
+        if target[index] == self.rules["years"] and target[index - 2] in _OF and self.may_be_noun(target, index - 3):
             return index - 3  # "le jeune de 19 ans"
         before = index - 2 if target[index - 1] in _OF else index - 1
         if before < 0 or shares[before] < _LEAST_SHARE_OF_HEAD or not self.may_be_noun(target, before):
@@ -139,7 +139,7 @@ class Romance(Grammar):
     # Phrases.
 
     def noun_phrase(self, target: Target, index: int, gender: str, is_plural: bool) -> Rewrite | None:
-        if target[index - 1].isdigit() and target[index].endswith(("s", "i")) and not is_plural:  # "le 19 ans"
+        if target[index] == self.rules["years"]:  # "le 19 ans"
             return Rewrite(self._determiner(target, index - 2, gender) or {})
         form = self._noun(target[index], gender, is_plural)
         if form is None:
