@@ -69,6 +69,8 @@ def translated(text, book, **choices):
             {"Do not iron this NASA shirt.": "Das NASA-Hemd nicht bügeln."},
             "Das NASA-Hemd nicht bügeln.",
         ),
+        ("Open it.", {"Open it.": "öffnen Sie es."}, "Öffnen Sie es."),
+        ("Use git.", {"Use git.": "git verwenden."}, "git verwenden."),
         ("so i met john", {"So I met John.": "Also traf ich John."}, "also traf ich John"),
         ('"Are you ready?"', {'"Are you ready?"': '" Bist du bereit?"'}, '"Bist du bereit?"'),
         ('Say " now" and "go"', {'Say " now" and "go"': 'Sag " jetzt" und "los"'}, 'Sag " jetzt" und "los"'),
@@ -90,6 +92,8 @@ def test_a_code_or_a_size_is_copied(code):
 def test_a_term_keeps_its_case_in_capitals_and_may_be_part_of_a_compound():
     result, _ = translated("BUY THE PHONE", {"Buy the phone": "Kauf das iPhone"}, glossary={"phone": "iPhone"})
     assert result.text == "KAUF DAS iPhone"
+    result, _ = translated("Phones ring.", {"Phones ring.": "handys klingeln."}, glossary={"Phones": "handys"})
+    assert result.text == "handys klingeln."
     result, _ = translated("A leather belt.", {"A leather belt.": "Ein Ledergürtel."}, glossary={"leather": "Leder"})
     assert (result.text, result.flags) == ("Ein Ledergürtel.", ())
 

@@ -49,6 +49,8 @@ class Casing:
             return Rewrite([self.truecased(text)], lambda translations: ending_like(text, translations[0]))
         if len(cased) >= _LEAST_CAPTION and text[0].islower() and (text.islower() or text[-1].isalnum()):
             return self._from_lower_case(text)
+        if text[0].isupper() and text.endswith((".", "!", "?")):
+            return Rewrite([text], lambda translations: self._as_sentence(translations[0], text))
         return Rewrite.unchanged(text)
 
     def truecased(self, text: str, starts_sentence: bool = True) -> str:
@@ -75,6 +77,14 @@ class Casing:
         if capitalises_nouns and self._is_noun_or_name(first[0]):
             return translation
         return self._with_first_letter(translation, str.lower)
+
+    def _as_sentence(self, translation: str, source: str) -> str:
+        """With a capital, which a model leaves out where that spelling is rare: "öffnen Sie die Datei"."""
+        first = _WORD.match(translation)
+        terms = tuple(wanted for _, _, wanted in self.glossary.find(source)) if self.glossary else ()
+        if not first or not first[0].islower() or first[0] in _WORD.findall(source) or translation.startswith(terms):
+            return translation
+        return self.capitalised(translation)
 
     def _from_capitals(self, text: str) -> Rewrite:
         kept = self._kept(text)
