@@ -144,6 +144,9 @@ SHE = "She moved there in 1990. "
         "She left in 1925, and the next year became *conductor.",
         "She is an *author and *intellectual.",
         "You are my sister. You are a *lawyer.",
+        "The *pilot spoke. She was calm. The co-pilot was silent. The deputy pilot slept.",
+        "The *singer said she was ill. Fans of the *singer were sad.",
+        '"I am a *pilot. I love it," she said.',
         "The *MP said she would go. The *MP is ill.",
         "The *accused was silent. She was in shock.",
         "A *cyclist was hurt. The woman is in hospital. The *cyclist wore no helmet.",
@@ -212,6 +215,10 @@ def test_you_is_whoever_is_called_or_the_other_speaker():
     assert yous_of("Are you ready?", readings={"you": "feminine"}) == ["f"]
     assert yous_of(("A", "Are you ready?"), ("B", "Are you?"), readings={"b": "feminine"}) == [*"f?"]
     assert nouns_of(("A", "Are you ready, madam?"), ("B", "I am a pilot.")) == "pilot:f"
+
+
+def test_whoever_is_called_is_you_for_the_rest_of_that_segment():
+    assert nouns_of("Mum, are you tired? You are the best cook.", "You are a fine cook.") == "cook:f cook:?"
 
 
 def test_a_quotation_is_spoken_by_whoever_is_said_to_say_it():
@@ -308,6 +315,8 @@ def test_an_endless_document_streams():
         (["Gold had poured into the country, and it stayed."], "gold"),
         (["The window is open.", "Where is the key?", "It is gone."], "key"),
         (["Where is the key?", "It is here.", "Emma took the lamp and carried it."], "lamp"),
+        (["I bought a lamp.", "It is easy to assemble, and it is cheap."], "lamp"),
+        (["I bought a lamp.", "It is easy to lose money."], None),
         (["I ran in order to win.", "It was red."], None),
         (["I bought a lamp.", "It is raining."], None),
         (["I bought a lamp.", "It is important to leave."], None),

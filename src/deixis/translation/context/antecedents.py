@@ -37,7 +37,7 @@ _MOST = 4  # candidates for a pronoun
 _LEAST_PROBABILITY = 0.05
 _PRONOUNS = {"it": False, "they": True, "them": True}  # whether it is plural
 _QUOTATION_MARKS = frozenset('"“”')
-_EMPTY = regex.compile("|".join(ENGLISH["pronouns"]["empty"]))
+_EMPTY = regex.compile("|".join(ENGLISH["pronouns"]["empty"]).replace("HANDLING", "|".join(sorted(WORDS["handling"]))))
 _WEIGHTS = ENGLISH["salience"]
 
 
@@ -202,6 +202,8 @@ def is_concrete(sentence: Sentence, pronoun: int) -> bool:
         index = sentence.after(index)
     if sentence[index] in WORDS["places"] and sentence[index + 1] in WORDS["possessive"] | {"the"}:
         return sentence[index + 3] not in ("of", "that", "to")  # not so "it is in the nature of things"
+    if sentence[index + 1] == "to" and sentence[index + 2] in WORDS["handling"] | {"use"}:  # "easy to fold"
+        return sentence[index + 3] in ("and", "but", "or") or not sentence[index + 3].isalnum()
     return sentence[index] in WORDS["qualities"] and sentence[index + 1] not in ("to", "that", "for")
 
 

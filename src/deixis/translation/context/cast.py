@@ -126,7 +126,7 @@ class Cast:
         if not is_definite or not WORDS["contrasting"].isdisjoint(sentence.words[mention.start : mention.head]):
             return None
         for person in reversed(self._people):
-            is_alike = mention.noun in person.nouns and person.is_plural == mention.is_plural
+            is_alike = mention.post in person.nouns and person.is_plural == mention.is_plural
             if is_alike and person.last_seen < self._number and person.can_be(mention.gender):
                 return person
         return None
@@ -189,8 +189,8 @@ class Cast:
     def _add(self, person: Person, mention: Mention, sentence: Sentence) -> None:
         """What the mention says of the person."""
         person.names += [name for name in mention.names if name not in person.names]
-        if mention.noun and mention.is_certain and mention.noun not in person.nouns:
-            person.nouns.append(mention.noun)
+        if mention.noun and mention.is_certain and mention.post not in person.nouns:
+            person.nouns.append(mention.post)
         del person.names[_ALIASES:]
         del person.nouns[:-_ALIASES]
         person.is_certain |= mention.is_certain and mention.kind != "other"

@@ -38,12 +38,17 @@ class Dialogue:
         self._labels: list[str] = []  # of the first three speakers
         self._first_listener = Person()  # the narrator's reader, or whoever will answer the first speaker
         self._is_closed = False  # the sentence before was "Kind regards," or the like
+        self._last_called: tuple[Example, Evidence] | None = None
         self._last_quoted: tuple[Example, Evidence | None] | None = None
 
     def parties(self, example: Example, sentence: str) -> tuple[Person, Person]:
         """The speaker and the listener of the next sentence, which is one of the example's."""
         is_quoted = any(mark in example.source for mark in '"“”') or example.source.startswith(("-", "–", "—"))
         called, is_greeted = _called(sentence)
+        if called:
+            self._last_called = example, called
+        elif self._last_called and self._last_called[0] is example and not is_quoted:  # for the rest of the segment
+            called = self._last_called[1]
         if is_quoted or (example.seconds and not example.speaker):
             return Person(is_speaker=True, own_evidence=self._quoted(example, sentence)), Person(own_evidence=called)
         label = example.speaker or ""

@@ -51,10 +51,15 @@ class Mention:
     gender: str | None = None  # that it states
     gender_word: int = 0  # the word that states it
     noun: str = ""  # in the singular
+    rank: str = ""  # the "co" of "co-pilot" or the "deputy" of "deputy mayor", who is not the pilot or the mayor
     names: tuple[str, ...] = ()  # in lower case
     is_certain: bool = True  # that it is a person: a bare capitalised word may be a place or a firm
     describes: "Mention | None" = None
     is_stranded: bool = False  # it is said of someone whom the sentence does not mention: "a stay as a professor"
+
+    @property
+    def post(self) -> str:
+        return f"{self.rank} {self.noun}".lstrip()
 
     @property
     def root(self) -> "Mention":
@@ -258,6 +263,8 @@ def _noun(sentence: Sentence, index: int) -> Mention | None:
     if not (noun or _may_name_a_role(sentence, start, index)) or not _is_head(sentence, start, index):
         return None
     mention = Mention("noun", start, index, is_plural=is_plural(word), noun=noun or word, is_certain=bool(noun))
+    modifiers = [sentence[index - 1], *word.split("-")[:-1]]
+    mention.rank = next((modifier for modifier in modifiers if modifier in PEOPLE["ranks"]), "")
     for gender in GENDERS:
         if noun in PEOPLE[gender]:
             mention.gender = gender

@@ -29,7 +29,7 @@ class Person:
 
     is_plural: bool = False
     names: list[str] = field(default_factory=list)
-    nouns: list[str] = field(default_factory=list)
+    nouns: list[str] = field(default_factory=list)  # each after its rank, if it has one
     members: Sequence["Person"] = ()  # of a group such as "Anna and Maria"
     is_certain: bool = False  # that it is a person at all
     is_speaker: bool = False
@@ -50,7 +50,7 @@ class Person:
     @property
     def aliases(self) -> tuple[str, ...]:
         """The words by which a user can name the person."""
-        aliases = [*self.names, *self.nouns]
+        aliases = [*self.names, *(noun.split()[-1] for noun in self.nouns)]
         if self.is_speaker:
             aliases.append(SPEAKER)
         return tuple(aliases)

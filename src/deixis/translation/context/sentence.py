@@ -6,9 +6,10 @@ There is no parser. Each answer comes from the function words nearby.
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-import sentencex
+import regex
 
 from deixis.corpus.verbatim import ATOM
+from deixis.formats.sentence_ends import sentence_ends
 from deixis.translation.context.english import (
     DETERMINERS,
     SET_PHRASE,
@@ -23,6 +24,7 @@ from deixis.translation.context.english import (
 
 _LONGEST = 300  # tokens. A longer sentence is read in parts
 _LONGEST_PHRASE = 9
+_QUOTATION = regex.compile(r'(?<!\w)["“][^"“”]{1,1000}+["”]')
 _QUOTED = 100  # characters of a sentence that is given as evidence
 
 
@@ -156,9 +158,7 @@ def sentences_of(text: str) -> Iterator[Sentence]:
     """Their tokens count places and occurrences in the whole text."""
     tokens = tokenise(text)
     first = 0
-    end = 0
-    for part in sentencex.segment("en", text):
-        end = text.find(part.strip(), end) + len(part.strip())
+    for end in [*_ends_outside_quotations(text), len(text)]:
         last = first
         while last < len(tokens) and tokens[last].start < end:
             last += 1
@@ -166,3 +166,11 @@ def sentences_of(text: str) -> Iterator[Sentence]:
             own = tokens[start : min(start + _LONGEST, last)]
             yield Sentence(text[own[0].start : own[-1].end], own)
         first = last
+
+
+def _ends_outside_quotations(text: str) -> Iterator[int]:
+    """A quotation stays with the words that say who is quoted."""
+    is_quoted = bytearray(len(text) + 1)
+    for match in _QUOTATION.finditer(text):
+        is_quoted[match.start() + 1 : match.end()] = b"\1" * (len(match[0]) - 1)
+    return (end for end in sentence_ends(text, "en") if not is_quoted[end])

@@ -91,7 +91,7 @@ class Topic:
             return False
         person.learn(best.evidence._replace(confidence=NEARBY))
         if mention.noun:
-            best.person.nouns.append(mention.noun)
+            best.person.nouns.append(mention.post)
         return True
 
     def _may_be(self, mention: Mention, candidate: _Candidate, sentence: Sentence, people: _People) -> bool:
@@ -217,7 +217,7 @@ def _may_be_called(noun: Mention, candidate: _Candidate, sentence: Sentence, peo
     known = candidate.person
     if candidate.is_served and noun.noun in PEOPLE["staff"]:
         return False
-    if any(other not in PEOPLE["neutral"] and other != noun.noun for other in known.nouns):
+    if any(other not in PEOPLE["neutral"] and other != noun.post for other in known.nouns):
         return False
     for other in people:
         if other.kind != "name" or other.root is noun or sentence.tokens[other.head].text.isupper():
