@@ -26,6 +26,7 @@ log = logging.getLogger("deixis")
 live_bars = True
 
 _SECONDS_BETWEEN_LINES = 30
+_ENOUGH_TO_ESTIMATE = 20  # units of work. The first few take the time of all that prepares them
 _outermost: ContextVar["_Task | None"] = ContextVar("outermost", default=None)
 
 
@@ -127,7 +128,7 @@ class _LoggedTask(_Task):
             return
         self._last_logged = now
         line = str(self)
-        if self.total and gained > 0:
+        if self.total and gained >= min(self.total / 100, _ENOUGH_TO_ESTIMATE):
             seconds_left = (now - self._started) / gained * (self.total - self.done)
             line += f", {timedelta(seconds=round(seconds_left))} left"
         log.info(f"{line}. {detail}".rstrip())
