@@ -3,7 +3,7 @@
 python benchmarks/people.py DATA gender|pronouns|ted|news|chat [--to de] [--items N]
 
 Every figure is judged on generated output. `--items` takes a random sample. The rules were developed on two items in
-three of the gender sets, which are left out unless `--whole` is given.
+three of the gender sets, so the last third has rows of its own too.
 """
 
 import argparse
@@ -42,7 +42,7 @@ def accuracy(verdicts):
     return f"{judged.count(RIGHT) / len(judged):.1%} of {len(judged)}"
 
 
-def report_items(translator, items):
+def report_items(translator, items, last_third=()):
     """The translation alone is the draft that context changed, or left."""
     items = random.Random(1).sample(items, min(arguments.items or len(items), len(items)))
     examples = [item.example for item in items]
@@ -52,7 +52,10 @@ def report_items(translator, items):
     outcomes = {}
     for item, draft, text in zip(items, alone, guided, strict=True):
         verdicts = [judge(output, item.example.target, item.incorrect)[0] for output in (draft, text)]
-        outcomes.setdefault(item.categories.get("category", "all"), []).append(tuple(verdicts))
+        category = item.categories.get("category", "all")
+        outcomes.setdefault(category, []).append(tuple(verdicts))
+        if item.example.origin in last_third:
+            outcomes.setdefault(f"{category}, last third", []).append(tuple(verdicts))
     print_header("category", "items", "alone", "guided", "mended", "broken")
     for category, pairs in sorted(outcomes.items()):
         before, after = zip(*pairs, strict=True)
@@ -65,9 +68,8 @@ def report_items(translator, items):
 
 def gender(translator, data):
     items = read_contrastive(data / f"gender-in-context/dev.en-{arguments.to}.jsonl").items
-    if not arguments.whole:
-        items = [item for number, item in enumerate(items) if number % 3 == 2]
-    report_items(translator, [item for item in items if item.categories["category"] != "other"])
+    last_third = {item.example.origin for item in items[2::3]}
+    report_items(translator, [item for item in items if item.categories["category"] != "other"], last_third)
 
 
 def pronouns(translator, data):
@@ -128,7 +130,6 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--to", default="de", help="The pronoun set is into fr, and TED and news are into de.")
     parser.add_argument("--items", type=int)
-    parser.add_argument("--whole", action="store_true", help="For gender: the items developed on too.")
     arguments = parser.parse_args()
     keep_freed_memory()
     model = Translator.load("google-t5/t5-small", to=arguments.to)

@@ -139,7 +139,7 @@ class Predicate:
             return None
         following = self.later[0] if self.later and not noun.is_plural else None
         is_title = following and following.kind == "name" and following.start <= noun.head + 1
-        if following and is_title and (following.is_certain or not self.is_introduced):
+        if following and is_title and (following.is_certain or not self.is_introduced or self.link == 0):
             return following  # "the writer Isikoff", but not "served as Deputy Rehabilitator"
         if following and not self.is_introduced and self._is_named_by(following):
             return following
@@ -167,7 +167,7 @@ class Predicate:
             is_list = sentence[name.head + 2] in ("and", "or") or sentence.is_capitalised(name.head + 2)
             return not (is_vocative or is_list or sentence[self.link] == ",")
         if name.is_subject:  # the second comma is missing
-            return is_full and sentence[self.link] in ("", "and")
+            return is_full and (self.link < 0 or sentence.words[self.link - 1 : self.link + 1] == [",", "and"])
         return is_full and name.is_certain and sentence[name.head + 1] == "."
 
     def is_asserted_of(self, owner: Mention) -> bool:
@@ -196,7 +196,7 @@ class Predicate:
         if sentence[self.link] == "such":
             return True
         if self.link < 0 and not sentence.has_finite_verb and not self.is_bare:  # "A poet, critic and editor."
-            return sentence[noun.start] in ("a", "an") and sentence[noun.head + 1] in (",", "and")
+            return sentence[noun.start] in ("a", "an") and sentence[noun.head + 1] in (",", "and", "of")
         is_called = sentence[self.link] in ("", ",") and sentence[noun.head + 1] in (",", ".", "!", "?")
         return self.is_bare and not is_called  # "Thank you, doctor."
 
@@ -297,7 +297,8 @@ class Predicate:
             is_possessor = sentence[other.head + 1] == "'s" or sentence[other.head] in ("her", "his")
             follows_comma = sentence[sentence.before(other.start)] == ","
             has_verb = is_finite(sentence[sentence.after(other.head)])
-            if self.is_introduced and (other.is_subject or (follows_comma and is_possessor)):
+            is_listed = other.kind == "noun" and not has_verb and sentence[other.start] not in WORDS["definite"]
+            if self.is_introduced and ((other.is_subject and not is_listed) or (follows_comma and is_possessor)):
                 return other
             if follows_comma and other.kind != "noun" and (has_verb or is_possessor):
                 between = sentence.words[self.noun.head + 1 : other.start]
