@@ -26,7 +26,7 @@ from deixis.evaluation.audit import brief_audit
 from deixis.evaluation.generated import RIGHT, UNJUDGED, WRONG, blind_examples, judge
 from deixis.evaluation.metric import Options
 from deixis.evaluation.metrics import build_metrics, measure
-from deixis.evaluation.shuffling import identities, shuffled
+from deixis.evaluation.shuffling import shuffled
 from deixis.evaluation.significance import mean_of
 from deixis.models.folder import System
 from deixis.models.precision import make_ready
@@ -122,22 +122,6 @@ def europarl(count):
     return read_examples(files)[:count]
 
 
-def scored_only():
-    """The audit's test of significance, without its translations, which take most of its time."""
-    translator = translator_of("selective")
-    examples = translator.read_context(europarl(arguments.scored))
-
-    def log_probability(given):
-        counts = [(score.log_probability, score.tokens) for score in translator.score_examples(given)]
-        return mean_of(counts).grouped(speeches)
-
-    speeches = [row if key is None else key for row, key in enumerate(identities(examples, "document"))]
-    test = log_probability(examples).against(log_probability(shuffled(examples, "document", 1)))
-    low, high = test["difference_interval"]
-    print_header("lines", "nats a token over shuffled context", "95% interval", "p")
-    print_row(len(examples), f"{test['difference']:.4f}", f"{low:.4f} to {high:.4f}", f"{test['p']:.3f}")
-
-
 def ordinary():
     lines = europarl(arguments.lines)
     examples = tuple(replace(example, target=None) for example in lines)
@@ -153,12 +137,15 @@ def ordinary():
         changed = sum(old != new for old, new in zip(alone, texts, strict=True))
         print_row(name, f"{bleu.score:.2f}", f"{bleu.against(baseline)['p']:.2f}", changed)
 
-    if "selective" not in arguments.systems:
-        return
+
+def audited():
+    """Few lines of ordinary text need their context, so the audit takes more lines than BLEU does."""
+    lines = europarl(arguments.audited)
     path = path_of(f"selective audit, {len(lines)} lines")
     if not path.exists():
-        pairs = zip(with_context("selective", examples), references[0], strict=True)
-        scored = [replace(example, target=target) for example, target in pairs]
+        examples = tuple(replace(example, target=None) for example in lines)
+        pairs = zip(with_context("selective", examples), lines, strict=True)
+        scored = [replace(example, target=line.target) for example, line in pairs]
         texts = translations("selective", "lines", examples)
         write_lines(path, [json.dumps(brief_audit(translator_of("selective"), scored, (), None, texts))])
     print("\n" + json.loads(path.read_bytes())["verdict"], flush=True)
@@ -173,7 +160,7 @@ if __name__ == "__main__":
     parser.add_argument("--documents", type=int)
     parser.add_argument("--items", type=int, default=1000, help="The first of the pronoun test; 0 skips it.")
     parser.add_argument("--lines", type=int, default=500, help="The first of Europarl's test set; 0 skips it.")
-    parser.add_argument("--scored", type=int, help="Score so many of its lines with right and shuffled context.")
+    parser.add_argument("--audited", type=int, default=2400, help="The first of it, to audit `selective`; 0 skips it.")
     parser.add_argument("--beam", type=int, default=1)
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
@@ -182,5 +169,5 @@ if __name__ == "__main__":
         pronouns()
     if arguments.lines:
         ordinary()
-    if arguments.scored:
-        scored_only()
+    if arguments.audited and "selective" in arguments.systems:
+        audited()
