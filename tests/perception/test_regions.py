@@ -4,6 +4,7 @@ import base64
 import json
 import random
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ from deixis.corpus.examples import Files, read_examples
 from deixis.corpus.sources import encoded_text
 from deixis.corpus.text import TextProcessor
 from deixis.corpus.vocabulary import VocabularyConfig, learn_vocabulary
-from deixis.perception.detectors import FIXED_DETECTOR, OPEN_DETECTOR, read_labels
+from deixis.perception.detectors import FIXED_DETECTOR, OPEN_DETECTOR, EncodedPicture, OpenDetector, read_labels
 from deixis.perception.labels import LabelEmbedder
 from deixis.perception.linking import by_similarity
 from deixis.perception.phrases import phrases_of
@@ -300,3 +301,10 @@ def test_from_a_raw_picture_in_one_command(fetched, learnt, deixis, tmp_path):
     assert links["hat"]["words"] == "the hat" and links["hat"]["box"][3] < 0.5
     nothing = deixis(*command, tmp_path / "blank.png", "--labels", write(tmp_path / "labels", ["giraffe"]))
     assert "links" not in json.loads(nothing.out) and "text alone" in nothing.err
+
+
+def test_a_badge_on_a_person_is_nobody_but_a_child_in_her_arms_is():
+    woman, badge, child, far = (0.1, 0, 0.9, 1), (0.4, 0.1, 0.5, 0.2), (0.3, 0.4, 0.7, 0.8), (0.92, 0, 1, 0.1)
+    detector = SimpleNamespace(_scores=lambda *_: np.full((4, 1), 0.5), _query_for=str)
+    picture = EncodedPicture(None, np.array([woman, badge, child, far]))
+    assert OpenDetector.most_prominent(detector, picture, "person", 4) == [woman, child, far]

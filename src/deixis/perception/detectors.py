@@ -36,6 +36,8 @@ _RESNET_DEPTHS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 _LABELS_AT_ONCE = 256
 _ROUGH_SCALE = 2 / 3  # of the side that the detector was trained on
 _MAX_OVERLAP = 0.5  # boxes that overlap by more are one
+_DETAIL = 0.05  # a box with less of another's area, and inside it, is a detail of that, such as a badge
+_INSIDE = 0.9
 _MIN_SCORE_FIXED = 0.5
 _MIN_SCORE_OPEN = 0.1
 _MIN_SCORE_ASKED = 0.01  # a caption says that the thing is there
@@ -214,7 +216,9 @@ class OpenDetector:
         while len(boxes) < count and prominence.max() > 0:
             best = prominence.argmax()
             boxes.append(tuple(picture.boxes[best].tolist()))
-            prominence[overlaps(picture.boxes[[best]], picture.boxes)[0] > _MAX_OVERLAP] = 0
+            shared = overlaps(picture.boxes[[best]], picture.boxes)[0]
+            is_inside = shared * sizes[best] > _INSIDE * sizes  # nearly so, for a small box
+            prominence[(shared > _MAX_OVERLAP) | (is_inside & (sizes < _DETAIL * sizes[best]))] = 0
         return boxes
 
 
