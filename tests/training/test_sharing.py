@@ -10,6 +10,7 @@ from torch.testing import assert_close
 from toys import toy_recipe, weights_of
 
 from deixis.core.example import Example
+from deixis.core.notices import collected
 from deixis.corpus.encoded import Encoded
 from deixis.training.lexicon import learn_lexicon
 from deixis.training.run import train
@@ -81,7 +82,9 @@ def test_a_run_with_sharing_resumes_exactly(scenes, tmp_path):
         recipe = toy_recipe("multi30k/tiny", scenes, training={"max_updates": updates}, **changes)
         train(recipe, tmp_path / out, resume=resume)
 
-    run("whole", 4)
+    with collected() as notices:
+        run("whole", 4)
+    assert "joint-sharing" in [notice.kind for notice in notices]
     run("broken", 2)
     run("broken", 4, resume=True)
     assert weights_of(tmp_path / "whole") == weights_of(tmp_path / "broken")

@@ -70,6 +70,12 @@ class Trainer:
         sharing = None
         if recipe.sharing and not self.config.freeze:
             sharing = Sharing(recipe.sharing, system, rows)
+            if recipe.sharing.translations and recipe.vocabulary.joint:
+                notify(
+                    "joint-sharing",
+                    "With a joint vocabulary, [sharing] makes a model write source words for their translations. "
+                    'Set vocabulary.joint = false and model.tie = "output".',
+                )
         if sharing and not self.config.init:  # a resumed run's checkpoint is loaded over this
             sharing.initialise(recipe.seed)
         self.updater = Updater(
