@@ -12,6 +12,8 @@ ANSWERS = {
     "A wooden chair: the chair": "Une chaise en bois : la chaise",
     "Four oak legs: the chair": "Quatre pieds : la chaise.",
     "Furniture: the chair": "Meubles : la chaise",
+    "Office chair": "Chaise de bureau",
+    "It rolls: the office chair": "Elle roule : le bureau",
     "No colon comes back: the chair": "Pas de chaise",
 }
 
@@ -54,6 +56,17 @@ def shop(deixis, tmp_path, monkeypatch):
 def test_the_row_settles_a_bare_name(shop, row, expected):
     output, _ = shop(f"name,about\n{row}\n", "--column", "name")
     assert output.splitlines()[1] == row.replace("Chair", expected, 1)
+
+
+def test_a_name_loses_no_word_to_its_row(shop):
+    assert "Chaise de bureau," in shop("name,about\nOffice chair,It rolls.\n", "--column", "name")[0]
+
+
+def test_a_cell_with_a_later_pronoun_is_a_document_of_its_own(shop):
+    table = "a,b\nWe sell a lamp. It is red.,We sell a bed. She made it.\nWe ship fast. Returns are free.,\n"
+    _, contexts = shop(table, "--column", "a", "--column", "b")
+    assert contexts["It is red."] == ("We sell a lamp.",) and contexts["She made it."] == ("We sell a bed.",)
+    assert contexts["We sell a bed."] == contexts["Returns are free."] == ()
 
 
 def test_records_have_rows_too(shop):

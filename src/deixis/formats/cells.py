@@ -5,8 +5,9 @@ titles above it. A cell is plain text, or HTML if it holds tags.
 """
 
 import re
+import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from deixis.core.errors import DeixisError, suggest
@@ -23,6 +24,7 @@ from deixis.formats.prose import plain_runs
 
 ROWS_BEFORE_HEADER = 50
 _BETWEEN_ADDRESSES = re.compile(r"[,;|\s]\s*(?=https?://)")  # shops list several in one cell
+_LATER_PRONOUN = re.compile(r"(?is)\A(?>.*?[.!?][\s<]).*?\b(?:it|they|them|he|him|his|she|her)\b")
 _MOST_HEADINGS = 50  # that a message lists
 
 
@@ -142,7 +144,13 @@ def no_such_columns(name: str, rows: Sequence[Sequence[str]], settings: Settings
 
 
 def cell_block(text: str, place: Example, language: str) -> Block:
-    """A cell's text, by sentence, with its tags or its line breaks kept."""
+    """A cell's text, by sentence, with its tags or its line breaks kept.
+
+    It is a document of its own if a later sentence has a pronoun. Other cells' sentences stand alone, so that those
+    which many rows share are translated once.
+    """
+    if place.document is None and _LATER_PRONOUN.search(text):
+        place = replace(place, document=f"{place.origin}, {zlib.crc32(text.encode(errors='replace')):x}")
     if has_html(text):
         return passage_block(list(html_pieces(text, place.origin)), place, language, escape_html)
     pieces: list[Piece] = []

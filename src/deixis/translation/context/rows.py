@@ -37,6 +37,7 @@ _PROSE = regex.compile(r"\p{Ll}{2},? \p{L}|^\p{Lu}\p{Ll}{2,}$")  # as against a 
 _TAG = regex.compile(r"<[^<>]*+>")
 _INLINE_TAG = regex.compile(r"(?i)</?(?:a|b|i|u|em|strong|span)\b[^<>]*+>")
 _LONGEST = 2000  # characters of a cell that are looked at
+_LEAST_KEPT = 0.5  # of the draft's length, for a name of several words. With less, one of them was lost
 _MOST_WORDS = 30  # of the description, in the sentence that settles a name
 
 
@@ -106,7 +107,8 @@ def settled(
     for row, ranked in zip(rows, answers, strict=True):
         draft = candidates[row][0]
         noun = _noun_in(ranked[0].text, examples[row].source, language)
-        if noun and noun != draft.text:
+        is_whole = " " not in examples[row].source or len(noun or "") > _LEAST_KEPT * len(draft.text)
+        if noun and noun != draft.text and is_whole:
             before = draft.without_context or draft.text
             candidates[row] = [replace(ranked[0], text=noun, without_context=before), *candidates[row]]
     return candidates
