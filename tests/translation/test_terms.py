@@ -102,6 +102,16 @@ def test_a_term_as_written_is_exact_unless_it_may_be_inflected():
     assert (result.text, result.flags) == ("Es wird angelegt.", ())
 
 
+def test_a_word_for_a_person_takes_her_gender_or_is_flagged():
+    source = "The customer lost her key."
+    replies = {source: "Die Kundin verlor ihn.", "The Kunde lost her key.": "Der Kunde verlor ihn."}
+    for choices in ({"inflect_terms": True}, {"readings": {"customer": "feminine"}}):
+        result = translated(source, replies, {"customer": "Kunde"}, context="guided", **choices)
+        assert (result.text, result.flags) == ("Die Kundin verlor ihn.", ())
+    result = translated(source, replies, {"customer": "Kunde"}, context="guided")
+    assert (result.text, [flag.kind for flag in result.flags]) == ("Der Kunde verlor ihn.", ["gender"])
+
+
 def test_a_term_may_be_part_of_a_compound_and_splits_none():
     assert (
         translated("A leather belt.", {"A leather belt.": "Ein Ledergürtel."}, {"leather": "Leder"}).text

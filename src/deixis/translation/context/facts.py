@@ -15,8 +15,9 @@ from deixis.translation.context.document_facts import DOCUMENT_FACTS, Address, D
 from deixis.translation.context.english import Token, is_plural, singular, tokenise
 from deixis.translation.context.readings import GENDERS, LEAVE
 from deixis.translation.context.terms.matching import Term, readings_of, terms_in
+from deixis.translation.context.terms.people import reconciled
 from deixis.translation.options import TranslateOptions
-from deixis.translation.results import Reading
+from deixis.translation.results import Flag, Reading
 
 _Placed = TypeVar("_Placed", PersonFact, Reference)
 
@@ -30,6 +31,7 @@ class Facts:
     senses: tuple[Reading, ...] = ()  # the terms that the user set as readings, and those that were inflected
     address: Address | None = None  # None leaves "you" to the translator
     settled: frozenset[str] = frozenset()  # words over which a picture has no say
+    flags: tuple[Flag, ...] = ()  # where two facts conflict
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ def annotate(examples: Sequence[Example], options: TranslateOptions) -> list[Seg
         source = example.source
         terms = terms_in(source, glossary, options.inflect_terms)
         from_document = document_facts_of(example)
-        people = _outside_terms(_with_readings(from_document.people, genders, source), terms, source)
+        people = _with_readings(from_document.people, genders, source)
+        terms, people, flags = reconciled(terms, people, source, glossary)
         facts = Facts(
             genders=_genders_by_word(people),
             people=people,
@@ -65,6 +68,7 @@ def annotate(examples: Sequence[Example], options: TranslateOptions) -> list[Seg
             senses=readings_of(terms, source, senses),
             address=address_of(example, options.formality),
             settled=settled,
+            flags=flags,
         )
         segments.append(Segment(example, facts))
     return segments
@@ -135,17 +139,6 @@ def _as_set(person: PersonFact, phrase: str, reading: str) -> PersonFact:
     if person.kind == "unlisted" and phrase.rpartition(" ")[2] == person.word:
         person = person._replace(kind="noun")
     return person._replace(gender=gender, chosen_by="user", confidence=1.0, evidence=evidence, set_as=phrase)
-
-
-def _outside_terms(people: list[PersonFact], terms: Sequence[Term], source: str) -> list[PersonFact]:
-    """A glossary's word for a person stands as it is given."""
-    if not terms:
-        return people
-    in_terms = set()
-    for token in tokenise(source):
-        if any(term.start <= token.start < term.end for term in terms):
-            in_terms.add((token.word, token.occurrence))
-    return [person for person in people if (person.word, person.occurrence) not in in_terms]
 
 
 def _genders_by_word(people: Sequence[PersonFact]) -> dict[str, str]:

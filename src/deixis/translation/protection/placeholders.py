@@ -187,7 +187,7 @@ def restore(attempt: Attempt, outcome: Outcome | None) -> Candidates:
         return [Translation(attempt.without_model(), readings=attempt.segment.facts.senses)]
     if attempt.is_free:
         return outcome.candidates
-    flags = [_lost(attempt.spans[index]) for index in outcome.faulty_spans]
+    flags = [*attempt.segment.facts.flags, *(_lost(attempt.spans[index]) for index in outcome.faulty_spans)]
     without_context = outcome.candidates[0].without_context
     if without_context:
         without_context = attempt.restored(without_context)
