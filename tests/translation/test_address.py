@@ -181,6 +181,7 @@ def rewritten(rewrite, language, source, text):
         ),
         ("If you drive, you get it.", "Wenn Sie fahren, erhalten Sie es.", "Wenn du fährst, erhältst du es."),
         ("If you like, click here.", "Wenn Sie wollen, klicken Sie hier.", "Wenn du willst, klicke hier."),
+        ("Fold the box and open it.", "Falten Sie die Box und öffnen Sie sie.", "Falte die Box und öffne sie."),
         ("Please give me that.", "Bitte geben Sie mir das.", "Bitte gib mir das."),
         ("Read it and wait.", "Lesen Sie es und warten Sie.", "Lies es und warte."),
         ("Imagine it.", "Stellen Sie sich das vor.", "Stell dir das vor."),

@@ -44,6 +44,10 @@ PAIRS = [
     ("de", "ein *Angestellter", "eine *Angestellte"),
     ("de", "Der scheidende *Vorstandsvorsitzende", "Die scheidende *Vorstandsvorsitzende"),
     ("de", "mit dem *Abgeordneten", "mit der *Abgeordneten"),
+    ("fr", "Le *joueur s'est demandé pourquoi.", "La *joueuse s'est demandé pourquoi."),
+    ("fr", "Le *joueur s'est dit que non.", "La *joueuse s'est dit que non."),
+    ("fr", "Le *joueur s'est dit heureux.", "La *joueuse s'est dite heureuse."),
+    ("de", "seit Jahren loyaler *Kunde", "seit Jahren loyale *Kundin"),
     ("de", "Der 19-*Jährige", "Die 19-*Jährige"),
     ("de", "Der *CEO geht.", "Die *CEO geht."),
     ("de", "mit dem neuen *CEO", "mit der neuen *CEO"),
@@ -117,12 +121,17 @@ def test_plurals(language, masculine, feminine):
         ("de", "ein *Chirurgenin"),
         ("de", "ein *Mitglied"),
         ("de", "Die *Soldaten schrieben"),
+        ("fr", "la *chirurgie"),
         ("fr", "un *skier"),
         ("fr", "une *personne"),
     ],
 )
 def test_no_form_is_made_up(language, text):
     assert versions(language, text, "feminine") is None
+
+
+def test_a_noun_with_one_form_loses_the_ending_that_a_model_gave_it():
+    assert versions("fr", "Elle est *médecine.", "feminine") == ["Elle est médecin."]
 
 
 def test_an_adjective_after_a_complement_is_left_to_the_model():
@@ -245,6 +254,7 @@ def test_an_ending_gives_a_gender_only_beyond_doubt(noun, expected):
         ),
         ("fr", "*Il tombe et a été vendu.", "feminine", ["Elle tombe et a été vendu.", "Elle tombe et a été vendue."]),
         ("fr", "*Il tombe et le lit est vendu.", "feminine", ["Elle tombe et le lit est vendu."]),
+        ("fr", "Il faut *le garder fermé.", "feminine", ["Il faut la garder fermé.", "Il faut la garder fermée."]),
         ("fr", "Est-*il ouvert?", "feminine", ["Est-elle ouverte?"]),
         ("fr", "*C'est très vieux.", "feminine", ["Elle est très vieille."]),
         ("fr", "*C'est vrai.", "feminine", None),
@@ -270,6 +280,11 @@ def test_a_pronoun_changes_its_gender_and_keeps_its_case(language, text, gender,
             list(map(target.with_edits, grammar.pronoun_forms(target, index, False, is_subject=index == 0)[gender]))
             == expected
         )
+
+
+def test_beside_another_subject_a_pronoun_is_an_object_whatever_the_english_seemed():
+    target, index = starred("Ich fand *es kaputt.")
+    assert grammar_of("de").pronoun_forms(target, index, False, is_subject=True)["masculine"] == [{index: "ihn"}]
 
 
 def test_other_languages_have_no_rules():

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from deixis.translation.context.english import FIRST_NAMES, PEOPLE, WORDS
 from deixis.translation.context.mentions import Mention, first_name_gender, is_object, mentions_in
-from deixis.translation.context.people import FIRST_NAME, PRONOUN, STATED, Evidence, Person
+from deixis.translation.context.people import FIRST_NAME, POST_IN_MAN, PRONOUN, STATED, Evidence, Person
 from deixis.translation.context.predicates import is_one_of
 from deixis.translation.context.sentence import Sentence, sentences_of
 from deixis.translation.context.topic import Topic
@@ -147,6 +147,8 @@ class Cast:
     def _by_pronoun(
         self, mention: Mention, sentence: Sentence, mentions: Sequence[Mention], people: dict[Mention, Person]
     ) -> Person | None:
+        if _is_told(mention, people, sentence):
+            return None
         subjects = [other for other in people if other.is_subject and other.head < mention.head]
         subject = people[subjects[-1]] if subjects else None
         is_reflexive = sentence[mention.head].endswith("self") and subjects and subjects[-1].kind in _THIRD_PERSON
@@ -195,8 +197,7 @@ class Cast:
         del person.nouns[:-_ALIASES]
         person.is_certain |= mention.is_certain and mention.kind != "other"
         if mention.gender:
-            confidence = PRONOUN if mention.kind == "pronoun" else STATED
-            person.learn(Evidence(mention.gender, confidence, sentence.quoted(mention.gender_word)))
+            person.learn(Evidence(mention.gender, _confidence(mention), sentence.quoted(mention.gender_word)))
         elif len(mention.names) == 1 and mention.names[0] in FIRST_NAMES["also_surnames"]:
             return
         elif mention.names and (gender := first_name_gender(mention.names[0])):
@@ -210,6 +211,22 @@ class Cast:
         if person in self._people:
             self._people.remove(person)
         self._people.append(person)
+
+
+def _confidence(mention: Mention) -> float:
+    if mention.kind == "pronoun":
+        return PRONOUN
+    return POST_IN_MAN if mention.noun in PEOPLE["also_of_women"] and mention.gender_word == mention.head else STATED
+
+
+def _is_told(pronoun: Mention, people: dict[Mention, Person], sentence: Sentence) -> bool:
+    """Whether it may be either of two, as in "the nurse told the patient that he could go"."""
+    link = pronoun.head - 1 if sentence[pronoun.head - 1] in ("that", "if", "whether") else pronoun.head
+    hearer = next((other for other in people if other.head == link - 1 and other.kind in ("noun", "name")), None)
+    if not pronoun.is_subject or not hearer or sentence[hearer.start - 1] not in WORDS["addressing"]:
+        return False
+    teller = next((other for other in reversed(people) if other.is_subject and other.head < hearer.start), None)
+    return teller is not None and teller.kind == "noun" and not (people[teller].evidence or people[hearer].evidence)
 
 
 def _newcomer_in(sentence: Sentence, people: dict[Mention, Person]) -> Person | None:

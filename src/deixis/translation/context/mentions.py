@@ -37,6 +37,7 @@ _NO_HEADS = {"one", "other", "another", "family", "group", "crowd", "team", "fig
 _OTHER_SURNAMES = PEOPLE["surnames"] | PEOPLE["neutral"] - _NO_HEADS - {"someone", "somebody", "people"}
 _BEFORE_INFINITIVES = WORDS["auxiliaries"] | {"let", "make", "makes", "made", "help", "helped", "see", "saw", "heard"}
 _BEFORE_PREDICATES = WORDS["copulas"] | {"as", ","}
+_TIMES = {"week", "weekend", "month", "year", "night"}
 _LONGEST_ORGANISATION = 3  # words
 _NAME_PARTICLES = ("de", "van", "von", "der", "da", "di", "del", "la", "le", "bin", "al")
 
@@ -99,6 +100,8 @@ def _link(sentence: Sentence, mention: Mention, earlier: list[Mention], later: l
         mention.is_stranded = not described and predicate.is_stranded()
         if described and mention.gender and not predicate.is_asserted_of(described.root):
             return
+        if described and described.root.kind == "pronoun":  # "she is the father of the field"
+            mention.gender = None
     if described and described.root is not mention:
         mention.describes = described
         described.is_certain |= mention.is_certain and described.kind == "name"
@@ -111,7 +114,8 @@ def is_object(sentence: Sentence, pronoun: Mention) -> bool:
     following = sentence[pronoun.head + 1]
     is_modifier = following.isdigit() or following in ("first", "only", "very", "other", "two", "three", "home")
     is_possessive = is_content(following) or is_modifier
-    return word == "him" or (word == "her" and not is_possessive)
+    is_time = following in ("next", "last") and sentence[pronoun.head + 2] in WORDS["dates"] | _TIMES
+    return word == "him" or (word == "her" and (is_time or not is_possessive))
 
 
 def first_name_gender(name: str) -> str | None:
@@ -270,8 +274,9 @@ def _noun(sentence: Sentence, index: int) -> Mention | None:
             mention.gender = gender
             mention.gender_word = index
     for modifier in range(start, index):
-        if not mention.gender and "'s" not in sentence.words[modifier:index]:
-            mention.gender = _marked_gender(sentence[modifier])
+        is_open = not mention.gender or noun in PEOPLE["also_of_women"]
+        if is_open and "'s" not in sentence.words[modifier:index] and (marked := _marked_gender(sentence[modifier])):
+            mention.gender = marked
             mention.gender_word = modifier
     return mention
 

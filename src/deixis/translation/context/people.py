@@ -12,6 +12,7 @@ from typing import NamedTuple
 STATED = 1.0  # "sister", "Mrs", "a female pilot"
 PRONOUN = 0.9
 FIRST_NAME = 0.7
+POST_IN_MAN = 0.65  # "chairman"
 NEARBY = 0.6  # a guess that it is whom the text has been about
 
 SPEAKER = "i"  # the alias of whoever says it

@@ -46,4 +46,4 @@ def may_name_a_person(word: str) -> bool:
 
 def is_steerable(noun: str) -> bool:
     """Whether English leaves its gender open, while other languages have a form for each."""
-    return noun not in _FIXED
+    return noun not in _FIXED or noun in PEOPLE["also_of_women"]

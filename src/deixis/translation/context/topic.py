@@ -56,7 +56,9 @@ class Topic:
         claimed = False
         for mention in sorted(people, key=lambda mention: not _is_epithet(sentence, mention)):
             candidates = self._candidates
-            if not candidates and mention.is_subject and mention.noun and sentence[0] not in ("he", "she"):
+            follows_pronoun = any(other.kind == "pronoun" and other.head < mention.head for other in people)
+            is_unexplained = not candidates and mention.is_subject and mention.noun
+            if is_unexplained and follows_pronoun and sentence[0] not in ("he", "she"):
                 # "When she came, the doctor ..."
                 candidates = [candidate._replace(is_served=False) for candidate in own if candidate.pronouns]
             if not candidates or (claimed and mention.kind == "name"):
@@ -215,7 +217,8 @@ def _may_be_named(name: Mention, candidate: _Candidate, sentence: Sentence, peop
 def _may_be_called(noun: Mention, candidate: _Candidate, sentence: Sentence, people: _People) -> bool:
     """ "The engineer" suits someone who has been called nothing else, in a sentence that names nobody."""
     known = candidate.person
-    if candidate.is_served and noun.noun in PEOPLE["staff"]:
+    is_arriving = noun.is_subject and verb_lemma(sentence[sentence.after(noun.head)]) in ("come", "enter", "arrive")
+    if (candidate.is_served or (is_arriving and sentence[0] != "when")) and noun.noun in PEOPLE["staff"]:
         return False
     if any(other not in PEOPLE["neutral"] and other != noun.post for other in known.nouns):
         return False

@@ -76,6 +76,9 @@ class Markers:
             return bool(you) and not third
         if opens_sentence(match.string, match.start()):  # "capitalised": there, the capital says nothing
             return you is not None and (third is None or you.start() < third.start())
+        is_of_a_thing = all(pronoun[0].lower() in ("it", "its") for pronoun in THIRD_PERSON.finditer(source))
+        if is_of_a_thing and match.string[: match.start()].endswith("en "):  # "it" has no plural verb: "und öffnen Sie"
+            return True
         return third is None or may_address(source) or opens_sentence(match.string, _previous_word(match))
 
     def _is_verb(self, word: str) -> bool:

@@ -288,6 +288,9 @@ class German(Grammar):
         stem = match[1]
         is_declined = is_word(stem + "em", self.language) or lemma_of(stem + "er", self.language) != stem + "er"
         is_unknown = follows_article and not is_word(target[index], self.language)  # "ein selbstgebildeter"
+        is_plain = len(stem) > 3 and is_word(stem, self.language)  # the dictionary lacks "loyaler"
+        is_declined |= is_plain and lemma_of(target[index], self.language) == stem
+        is_unknown |= is_plain and not is_word(target[index], self.language)
         return is_declined or is_unknown or bool(self._adjective_stem.search(stem))
 
     def opening(self, target: Target, gender: str) -> Rewrite:
@@ -332,7 +335,9 @@ class German(Grammar):
 
     def pronoun_forms(self, target: Target, index: int, is_plural: bool, is_subject: bool) -> dict[str, list[Edits]]:
         rows = [row for row in self.rules["pronouns"] if target[index] in row.values()]
-        row = rows[0] if is_subject else rows[-1]
+        has_other_subject = not self.words["subjects"].isdisjoint((target[index - 1], target[index - 2]))
+        is_joined = target[index - 1] in (",", "und", "oder", "aber", "dass", "ob", "weil", "wenn")
+        row = rows[0] if is_subject and (is_joined or not has_other_subject) else rows[-1]  # "ich fand es kaputt"
         forms: dict[str, list[Edits]] = {}
         for gender in (MASCULINE, FEMININE, NEUTER):
             forms[gender] = [{}] if row[gender] == target[index] else [{index: row[gender]}]

@@ -87,6 +87,10 @@ class Romance(Grammar):
     def _noun(self, word: str, gender: str, is_plural: bool) -> str | None:
         if word in self.words["common"] or (is_plural and self.singular(word) in self.words["common"]):
             return word
+        if word.removesuffix("e") in self.words["common"]:  # "médecine"
+            return word.removesuffix("e")
+        if regex.search(self.rules.get("fields", "(?!)"), word):
+            return None
         paradigm = self._paradigm(word, self._nouns, is_plural, confirmed=2)
         if paradigm is None and word.startswith("co") and (rest := self._noun(word[2:], gender, is_plural)):
             return "co" + rest if self.names_a_role(word) and len(rest) > 5 else None  # "coauteure"
@@ -260,6 +264,10 @@ class Romance(Grammar):
         """As in "elle s'est cassé le bras". Not so in "elle s'est jointe au club" or "elle s'est révélée une amie"."""
         is_linking = target[participle] in self.words.get("linking", ())
         following = target[participle + 1]
+        if target[participle] in self.words.get("indirect", ()) or following == "compte":
+            return True
+        if target[participle] == "dit":  # "elle s'est dit que", but "elle s'est dite prête"
+            return not self.may_be_noun(target, participle + 1)
         return following in self._determiner_words and following not in ("au", "du") and not is_linking
 
     def _after_verbs(self, target: Target, index: int) -> int:
@@ -379,6 +387,9 @@ class Romance(Grammar):
             for row in self.rules["object_pronouns"]:
                 if target[index] in self._pair(row, is_plural):
                     versions.append({index: self._pair(row, is_plural)[column]})
+                    complement = self._adjectives_from(target, index + 2, gender, is_plural, True).edits
+                    if self._changed(target, versions[-1]) and self._changed(target, complement):  # "la garder fermée"
+                        versions.append(complement | versions[-1])
             forms[gender] = [self._changed(target, edits) for edits in versions]
         return forms if any(map(any, forms.values())) else {}
 
