@@ -181,6 +181,7 @@ SHE = "She moved there in 1990. "
         "The head of the queue moved. She was glad.",
         "She is patient and very professional, and was accused of nothing.",
         "She bought a 19-year-old car.",
+        SHE + "The 200-year-old trees were felled.",
         SHE + "Okafor thanked the driver.",
         SHE + "The judge sentenced Okafor to five years.",
         SHE + "Okafor hired John Smith as an assistant.",

@@ -293,8 +293,8 @@ def _is_adjective(sentence: Sentence, start: int, head: int) -> bool:
     """As in "she is patient" and "a 19-year-old student". Not so in "he came as expert"."""
     if person_noun(sentence[head]) == AGED:
         following = sentence[head + 1]
-        has_clause = is_finite(following) or not is_content(following)
-        return sentence[start] not in DETERMINERS or not has_clause or sentence[head - 1].endswith(",")
+        is_verb = is_past(following) or verb_lemma(following) in WORDS["acts"] | WORDS["human_acts"]
+        return sentence[start] not in DETERMINERS or (is_content(following) and not is_verb)
     has_determiner = sentence[start] in DETERMINERS or "'s" in sentence.words[start:head]
     if sentence[head] not in PEOPLE["also_adjectives"] or has_determiner or sentence.is_capitalised(head):
         return False
