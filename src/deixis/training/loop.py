@@ -67,17 +67,7 @@ class Trainer:
         self.schedule = _build_schedule(recipe, system, rows, captions)
         self.validator = Validator(system, valid, self.config.metric)
         self.dtype = _choose_precision(self.config.precision, self.device)
-        sharing = None
-        if recipe.sharing and not self.config.freeze:
-            sharing = Sharing(recipe.sharing, system, rows)
-            if recipe.sharing.translations and recipe.vocabulary.joint:
-                notify(
-                    "joint-sharing",
-                    "With a joint vocabulary, [sharing] makes a model write source words for their translations. "
-                    'Set vocabulary.joint = false and model.tie = "output".',
-                )
-        if sharing and not self.config.init:  # a resumed run's checkpoint is loaded over this
-            sharing.initialise(recipe.seed)
+        sharing = _build_sharing(recipe, system, rows)
         self.updater = Updater(
             self.model,
             recipe.optimiser,
@@ -310,6 +300,22 @@ def _choose_precision(precision: str, device: torch.device) -> torch.dtype:
             f"This trains in {str(dtype).removeprefix('torch.')}.",
         )
     return dtype
+
+
+def _build_sharing(recipe: Recipe, system: System, rows: Sequence[Encoded]) -> Sharing | None:
+    """A new model's embeddings are drawn again. A resumed run's checkpoint is loaded over those."""
+    if not recipe.sharing or recipe.training.freeze:
+        return None
+    sharing = Sharing(recipe.sharing, system, rows)
+    if recipe.sharing.translations and recipe.vocabulary.joint:
+        notify(
+            "joint-sharing",
+            "With a joint vocabulary, [sharing] makes a model write source words for their translations. "
+            'Set vocabulary.joint = false and model.tie = "output".',
+        )
+    if not recipe.training.init:
+        sharing.initialise(recipe.seed)
+    return sharing
 
 
 def _build_schedule(recipe: Recipe, system: System, rows: Sequence[Encoded], captions: Sequence[Encoded]) -> Schedule:

@@ -81,8 +81,9 @@ class Casing:
     def _as_sentence(self, translation: str, source: str) -> str:
         """With a capital, which a model leaves out where that spelling is rare: "öffnen Sie die Datei"."""
         first = _WORD.match(translation)
-        terms = tuple(wanted for _, _, wanted in self.glossary.find(source)) if self.glossary else ()
-        if not first or not first[0].islower() or first[0] in _WORD.findall(source) or translation.startswith(terms):
+        if not first or not first[0].islower() or first[0] in _WORD.findall(source):
+            return translation
+        if self.glossary and any(translation.startswith(wanted) for _, _, wanted in self.glossary.find(source)):
             return translation
         return self.capitalised(translation)
 

@@ -265,8 +265,9 @@ class German(Grammar):
 
     def _is_foreign_modifier(self, target: Target, index: int) -> bool:
         """As in "der Amasis Maler" and "zum Head Coach". With no article, it is a name: "war Roy Kommandant"."""
-        is_own = is_word(target.written(index), self.language) and not is_word(target[index], "en")
-        if not target.is_capitalised(index) or is_own:
+        if not target.is_capitalised(index):
+            return False
+        if is_word(target.written(index), self.language) and not is_word(target[index], "en"):
             return False
         before = index - 2 if target.is_capitalised(index - 1) and not target.is_opening(index - 1) else index - 1
         return target[before] in self._determiners and target[before - 1] != ","
@@ -286,12 +287,15 @@ class German(Grammar):
         if target.is_capitalised(index) and not target.is_opening(index):
             return match[1].endswith(("isch", "iert", "end"))
         stem = match[1]
-        is_declined = is_word(stem + "em", self.language) or lemma_of(stem + "er", self.language) != stem + "er"
-        is_unknown = follows_article and not is_word(target[index], self.language)  # "ein selbstgebildeter"
-        is_plain = len(stem) > 3 and is_word(stem, self.language)  # the dictionary lacks "loyaler"
-        is_declined |= is_plain and lemma_of(target[index], self.language) == stem
-        is_unknown |= is_plain and not is_word(target[index], self.language)
-        return is_declined or is_unknown or bool(self._adjective_stem.search(stem))
+        if is_word(stem + "em", self.language) or lemma_of(stem + "er", self.language) != stem + "er":
+            return True
+        if self._adjective_stem.search(stem):
+            return True
+        # The dictionary lacks some forms, as "loyaler", and some adjectives, as in "ein selbstgebildeter".
+        has_known_stem = len(stem) > 3 and is_word(stem, self.language)
+        if has_known_stem and lemma_of(target[index], self.language) == stem:
+            return True
+        return (has_known_stem or follows_article) and not is_word(target[index], self.language)
 
     def opening(self, target: Target, gender: str) -> Rewrite:
         """Only a salutation is declined: "Liebe Anna", "Sehr geehrter Herr Li"."""

@@ -204,7 +204,7 @@ class Romance(Grammar):
         start = index
         while index < len(target):
             is_joining = target[index] in self.words["and"] and index > start
-            is_counted = index > start and target[index] in self.rules.get("after_all", ())  # "toutes les deux"
+            is_counted = index > start and target[index] in self.rules.get("after_all", ())  # "toutes deux parties"
             if is_joining or is_counted or self._is_adverb(target[index]) or target.is_hyphen(index):
                 index += 1
                 are_certain = are_certain and not is_joining

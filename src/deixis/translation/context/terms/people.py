@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from deixis.corpus.glossary import Glossary
 from deixis.translation.context.document_facts import PersonFact
-from deixis.translation.context.english import tokenise
+from deixis.translation.context.english import place_of
 from deixis.translation.context.grammar import grammar_of
 from deixis.translation.context.grammar.base import Target
 from deixis.translation.context.terms.matching import InflectingGlossary, Term
@@ -19,12 +19,13 @@ def reconciled(
     A term takes the person's gender if it may be inflected, or the user set that gender. Otherwise it stands as given.
     """
     terms = list(terms)
-    starts = {(token.word, token.occurrence): token.start for token in tokenise(source)} if terms else {}
+    if not terms:
+        return terms, list(people), ()
     language = glossary.target_language if isinstance(glossary, InflectingGlossary) else None
     steered = []
     flags = []
     for person in people:
-        start = starts.get((person.word, person.occurrence), -1)
+        start, _ = place_of(person.word, person.occurrence, source) or (-1, -1)
         index = next((index for index, term in enumerate(terms) if term.start <= start < term.end), None)
         if index is None:
             steered.append(person)

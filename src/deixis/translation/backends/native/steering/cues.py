@@ -134,8 +134,7 @@ class CueSteering:
 def _is_steered(person: Person) -> bool:
     if person.fact.kind == "unlisted":
         return may_name_a_person(person.fact.word)
-    has_cues = person.fact.kind != "listener" and not person.is_implied
-    return person.has_noun or (person.reading.chosen_by == "user" and has_cues)
+    return person.has_noun or (person.reading.chosen_by == "user" and person.has_cues)
 
 
 def _senses_in(text: str, senses: Sequence[str]) -> list[str]:

@@ -93,34 +93,27 @@ class Looks:
                 evidence = "the whole picture"
             else:
                 continue
-            features = self._exact_if_close(example, box, features)
+            fits = self._fits(example, box, features)
             for index in mentions:
-                people[index] = self._as_seen(people[index], features, evidence)
+                people[index] = _as_seen(people[index], fits, evidence)
         return people
 
-    def _exact_if_close(self, example: Example, box: Box, features: np.ndarray) -> np.ndarray:
-        """Photos are encoded in int8, which must not decide a close call."""
-        feminine, masculine, _ = gender_fits(features, self.context.matcher)
+    def _fits(self, example: Example, box: Box, features: np.ndarray) -> np.ndarray:
+        """As `gender_fits`. Photos are encoded in int8, which must not decide a close call."""
+        fits = gender_fits(features, self.context.matcher)
+        feminine, masculine, _ = fits
         source = example.get(IMAGE)
         is_given = box == _WHOLE and not isinstance(features, DeferredFeatures)
         if abs(feminine - masculine) > _CLOSE or is_given or source is None or example.picture_is_missing:
-            return features
+            return fits
+        photos = self.context.photos
+        if not photos.load_encoder().is_rough:
+            return fits
         from deixis.perception.pictures import open_picture
 
-        encoder = self.context.photos.load_encoder()
-        if not encoder.is_rough:
-            return features
-
-        def encode() -> np.ndarray:
-            return encoder.encode_exactly([encoder.prepare(_cropped(open_picture(source), box))])[0][0]
-
-        return self.context.photos.remembered((STREAMS[IMAGE].identity(example), box, "exact"), encode)
-
-    def _as_seen(self, person: PersonFact, features: np.ndarray, evidence: str) -> PersonFact:
-        feminine, masculine, nobody = gender_fits(features, self.context.matcher)
-        share = 0.5 if nobody > _NOBODY else float(1 / (1 + np.exp(masculine - feminine)))
-        gender = "feminine" if share > 0.5 else "masculine"
-        return person._replace(gender=gender, chosen_by="picture", confidence=max(share, 1 - share), evidence=evidence)
+        key = STREAMS[IMAGE].identity(example), box, "exact"
+        exact = photos.remembered(key, lambda: self._features(open_picture(source), box, exactly=True))
+        return gender_fits(exact, self.context.matcher)
 
     def _regions(self, example: Example, people: Sequence[PersonFact]) -> dict[int, tuple[Box, np.ndarray]]:
         """A box and its features for each person who can be placed, by their number. It takes the picture itself."""
@@ -167,10 +160,18 @@ class Looks:
             return None
         return detector if isinstance(detector, OpenDetector) else None
 
-    def _features(self, picture: Image, box: Box) -> np.ndarray:
+    def _features(self, picture: Image, box: Box, exactly: bool = False) -> np.ndarray:
         encoder = self.context.photos.load_encoder()
-        (features,) = encoder.encode([encoder.prepare(_cropped(picture, box))])
+        encode = encoder.encode_exactly if exactly else encoder.encode
+        (features,) = encode([encoder.prepare(_cropped(picture, box))])
         return features[0]
+
+
+def _as_seen(person: PersonFact, fits: np.ndarray, evidence: str) -> PersonFact:
+    feminine, masculine, nobody = fits
+    share = 0.5 if nobody > _NOBODY else float(1 / (1 + np.exp(masculine - feminine)))
+    gender = "feminine" if share > 0.5 else "masculine"
+    return person._replace(gender=gender, chosen_by="picture", confidence=max(share, 1 - share), evidence=evidence)
 
 
 def _cropped(picture: Image, box: Box) -> Image:

@@ -52,6 +52,10 @@ class Person:
         """As the listener is in "Ready?"."""
         return self.fact.called != self.fact.word
 
+    @property
+    def has_cues(self) -> bool:
+        return self.fact.kind != "listener" and not self.is_implied
+
     def cues(self, reverse: bool = False) -> list[Cue]:
         """Before the word and after it."""
         wanted = self.gender
@@ -76,6 +80,6 @@ def placed(facts: Sequence[PersonFact], source: str) -> list[Person]:
 def cued(example: Example, people: Sequence[Person], reversed_for: Person | None = None) -> Example:
     cues = []
     for person in people:
-        if person.reading.applied and person.fact.kind != "listener" and not person.is_implied:
+        if person.reading.applied and person.has_cues:
             cues += person.cues(reverse=person is reversed_for)
     return example.with_input(CUES, tuple(sorted(cues)))
